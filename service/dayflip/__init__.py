@@ -1,0 +1,1 @@
+"""Day-by-day experiments for markets that cannot split their users."""

@@ -1,0 +1,51 @@
+"""The root command. Each subcommand is the `command` of the module of its name."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from dayflip.errors import DayflipError
+
+# Listed here so that `--help` and each command load only the libraries that they use.
+COMMANDS = {
+    "demo": "Start a server and play two simulated experiments through it.",
+    "serve": "Run the service.",
+    "migrate": "Bring the database schema up to date.",
+    "keys": "Create, list and revoke API keys.",
+    "plan": "Work out from a history file how many days a test needs.",
+    "import": "Load history or observed days from a file.",
+    "export": "Write an experiment's ledger or trajectories to a file.",
+    "ope": "Evaluate a policy from logs.",
+    "simulate": "Play a simulated market against a server.",
+    "study": "Compare designs and estimators by Monte Carlo.",
+}
+MODULES = {"import": "import_"}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = import_module(f"dayflip.cli.{MODULES.get(cmd_name, cmd_name)}")
+        command: click.Command = module.command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except DayflipError as error:
+            raise click.ClickException(error.detail) from error
+
+
+@click.group("dayflip", cls=Commands)
+@click.version_option(package_name="dayflip")
+def main() -> None:
+    """Day-by-day experiments for markets that cannot split their users."""

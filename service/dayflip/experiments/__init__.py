@@ -1,0 +1,1 @@
+"""Configuration and the rules of the daily loop."""

@@ -1,0 +1,1 @@
+"""Allocation, outcome models, estimates and intervals, on NumPy and SciPy alone."""

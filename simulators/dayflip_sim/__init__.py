@@ -1,0 +1,1 @@
+"""Simulated markets, the traffic driver and Monte Carlo studies."""
