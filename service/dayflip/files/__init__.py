@@ -1,0 +1,1 @@
+"""Users' files: reading tables, cutting them into days, and writing exports."""
