@@ -1,0 +1,1 @@
+"""Simulated markets. Each is seeded, knows its true effect, and takes an arm at every step."""

@@ -1,0 +1,54 @@
+"""A market that breaks the method's main assumption: a day's policy lingers into the next."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dayflip_sim.environments.base import Day, Environment, Floats, Ints, Trajectory, Truth
+
+HOURS, QUIETEST = 24, 4
+# Averages 100, from 5 at the quietest hour to 195 twelve hours later.
+DEMAND: Floats = 100 - 95 * np.cos(2 * np.pi * (np.arange(HOURS) - QUIETEST) / HOURS)
+DAY_SD, STEP_SD = 0.02, 0.05
+
+
+@dataclass(frozen=True)
+class CarryOver(Environment):
+    """An hour's reward is its demand × (1 + `lift` × uptake) × noise.
+
+    Uptake closes half its gap to the running action every `half_life` hours, across the turn of
+    the day too, as when drivers take a while to notice a bonus. The truth is the effect of never
+    switching, on the steps that `washout` keeps.
+    """
+
+    lift: float = 0.1
+    half_life: float = 2.0
+    turns_at: int = 0
+    washout: int = 0
+
+    def settings(self) -> dict[str, Any]:
+        return {"steps": HOURS, "day_starts_at": f"{self.turns_at:02}:00", "washout": self.washout}
+
+    @property
+    def demand(self) -> Floats:
+        return np.roll(DEMAND, -self.turns_at)
+
+    def days(self, rng: np.random.Generator) -> Iterator[Day]:
+        kept, uptake = 0.5 ** (1 / self.half_life), 0.0
+
+        def play(noise: Floats, level: float, arms: Ints) -> Trajectory:
+            nonlocal uptake
+            levels = np.empty(HOURS)
+            for step, arm in enumerate(arms.tolist()):
+                levels[step] = uptake = level = arm + kept * (level - arm)
+            return {"reward": self.demand * (1 + self.lift * levels) * noise}
+
+        while True:
+            noise = rng.normal(1, DAY_SD) * rng.normal(1, STEP_SD, HOURS)
+            yield Day(HOURS, {}, partial(play, noise, uptake))
+
+    def truth(self) -> Truth:
+        return Truth(self.lift * float(self.demand[self.washout :].mean()))
