@@ -7,11 +7,13 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
+from dayflip.stats.arrays import Floats
+
 Trajectory = dict[str, Floats]
+Policy = Callable[[int, ArrayLike], int]
+"""From a step and its state, in the order of the experiment's `state`, to an action."""
 
 
 class Truth(NamedTuple):
@@ -27,11 +29,12 @@ class Day:
 
     steps: int
     state: dict[str, float]
-    respond: Callable[[Ints], Trajectory]
+    follow: Callable[[Policy], Trajectory]
 
     def play(self, arms: ArrayLike) -> Trajectory:
         """Run one action (0 or 1) all day, or one for each step."""
-        return self.respond(np.broadcast_to(np.asarray(arms, dtype=np.int64), self.steps))
+        actions: list[int] = np.full(self.steps, arms, dtype=int).tolist()
+        return self.follow(lambda step, _: actions[step])
 
 
 class Environment(ABC):

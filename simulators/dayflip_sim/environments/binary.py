@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dayflip_sim.environments.base import Day, Environment, Floats, Ints, Trajectory, Truth
+from dayflip.stats.arrays import Floats
+from dayflip_sim.environments.base import Day, Environment, Policy, Trajectory, Truth
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,16 @@ class Binary(Environment):
             coins, noise = rng.random(self.steps), rng.standard_normal(self.steps)
             yield Day(self.steps, {"o": float(coins[0] < 0.5)}, partial(self._play, coins, noise))
 
-    def _play(self, coins: Floats, noise: Floats, arms: Ints) -> Trajectory:
-        chance = np.append(0.5, np.where(arms[:-1], self.p_s, 1 - self.p_s))
-        state = (coins < chance).astype(float)
-        mean = 10 + 2 * arms + 0.25 * state * arms * (0.04 + 0.02 * state)
-        return {"reward": mean + (1 + self.delta * arms) * noise, "o": state}
+    def _play(self, coins: Floats, noise: Floats, policy: Policy) -> Trajectory:
+        chance, states, rewards = 0.5, [], []
+        for step, (coin, shock) in enumerate(zip(coins.tolist(), noise.tolist(), strict=True)):
+            state = float(coin < chance)
+            arm = policy(step, [state])
+            mean = 10 + 2 * arm + 0.25 * state * arm * (0.04 + 0.02 * state)
+            states.append(state)
+            rewards.append(mean + (1 + self.delta * arm) * shock)
+            chance = self.p_s if arm else 1 - self.p_s
+        return {"reward": np.array(rewards), "o": np.array(states)}
 
     def truth(self) -> Truth:
         return Truth(2 + 0.015 * (0.5 + (self.steps - 1) * self.p_s) / self.steps)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dayflip_sim.environments.base import Day, Environment, Floats, Ints, Trajectory, Truth
+from dayflip.stats.arrays import Floats
+from dayflip_sim.environments.base import Day, Environment, Policy, Trajectory, Truth
 
 HOURS, QUIETEST = 24, 4
 # Averages 100, from 5 at the quietest hour to 195 twelve hours later.
@@ -39,10 +40,11 @@ class CarryOver(Environment):
     def days(self, rng: np.random.Generator) -> Iterator[Day]:
         kept, uptake = 0.5 ** (1 / self.half_life), 0.0
 
-        def play(noise: Floats, level: float, arms: Ints) -> Trajectory:
+        def play(noise: Floats, level: float, policy: Policy) -> Trajectory:
             nonlocal uptake
             levels = np.empty(HOURS)
-            for step, arm in enumerate(arms.tolist()):
+            for step in range(HOURS):
+                arm = policy(step, ())
                 levels[step] = uptake = level = arm + kept * (level - arm)
             return {"reward": self.demand * (1 + self.lift * levels) * noise}
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from dayflip.stats.arrays import Bools, Floats, Ints
 from dayflip_sim.environments.base import (
     Day,
     Environment,
-    Floats,
-    Ints,
+    Policy,
     Trajectory,
     Truth,
     simulated_truth,
@@ -70,7 +70,7 @@ class Draws(NamedTuple):
     destination: Ints
     fare: Floats
     reluctance: Floats
-    repositioned: np.typing.NDArray[np.bool_]
+    repositioned: Bools
     drift: Ints
 
 
@@ -135,18 +135,20 @@ def acceptance(fare: Floats, pickup: Ints) -> Floats:
     return chance
 
 
-def play(draws: Draws, values: Floats, arms: Ints, log: list[Moves] | None = None) -> Trajectory:
+def play(
+    draws: Draws, values: Floats, policy: Policy, log: list[Moves] | None = None
+) -> Trajectory:
     """Run the day, and add to `log` what the idle drivers did at each step."""
     cell, free_at = draws.home.copy(), draws.online.copy()
     last_step, trip = draws.placed + PATIENCE, DISTANCE[draws.origin, draws.destination]
     reward, open_orders, idle_drivers = np.zeros((3, STEPS))
-    for step, arm in enumerate(arms.tolist()):
+    for step in range(STEPS):
         (idle,) = ((free_at <= step) & (step < draws.offline)).nonzero()
         (waiting,) = ((draws.placed <= step) & (step <= last_step)).nonzero()
         here, fares = cell[idle], draws.fare[waiting]
         pickup = DISTANCE[here[:, None], draws.origin[waiting]]
         duration, cost = 1 + (pickup + trip[waiting]) // HEXAGONS_AN_HOUR, pickup
-        if arm:
+        if policy(step, (len(waiting), len(idle))):
             ride = worth(values, step, draws.destination[waiting], duration, fares)
             cost = (values[step, here, None] - ride) * acceptance(fares, pickup)
         rows, columns = match(cost, pickup <= RADIUS)

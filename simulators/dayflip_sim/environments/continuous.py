@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dayflip_sim.environments.base import Day, Environment, Floats, Ints, Trajectory, Truth
+from dayflip.stats.arrays import Floats
+from dayflip_sim.environments.base import Day, Environment, Policy, Trajectory, Truth
 
 COLUMNS = ["o1", "o2", "o3"]
 TRANSITION = np.array([[0.5, 0.1, 0.0], [0.0, 0.4, 0.1], [0.1, 0.0, 0.3]])
@@ -35,11 +36,14 @@ class Continuous(Environment):
             first = dict(zip(COLUMNS, shocks[0].tolist(), strict=True))
             yield Day(self.steps, first, partial(self._play, shocks, noise))
 
-    def _play(self, shocks: Floats, noise: Floats, arms: Ints) -> Trajectory:
-        before = arms[:-1, None]
-        state = np.vstack([shocks[:1], PUSH * before + (1 + self.delta_s * before) * shocks[1:]])
-        for step in range(1, self.steps):
-            state[step] += TRANSITION @ state[step - 1]
+    def _play(self, shocks: Floats, noise: Floats, policy: Policy) -> Trajectory:
+        state, arms = shocks.copy(), np.empty(self.steps)
+        pushed = PUSH + (1 + self.delta_s) * shocks
+        for step in range(self.steps):
+            if step:
+                jolt = (pushed if arms[step - 1] else shocks)[step]
+                state[step] = TRANSITION @ state[step - 1] + jolt
+            arms[step] = policy(step, state[step])
         reward = 10 + 2 * arms + state @ PAYOFF + (1 + self.delta * arms) * noise
         return {"reward": reward, **dict(zip(COLUMNS, state.T, strict=True))}
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
+from dayflip.stats.arrays import Floats, Ints
 from dayflip_sim.environments.base import (
     Day,
     Environment,
-    Floats,
-    Ints,
+    Policy,
     Trajectory,
     Truth,
     simulated_truth,
@@ -90,18 +90,20 @@ class Dispatch(Environment):
         return simulated_truth(self, TRUTH_DAYS)
 
 
-def play(draws: Draws, values: Floats, arms: Ints, log: list[Moves] | None = None) -> Trajectory:
+def play(
+    draws: Draws, values: Floats, policy: Policy, log: list[Moves] | None = None
+) -> Trajectory:
     """Run the day, and add to `log` what the idle drivers did at each step."""
     cell, free_at = draws.drivers.copy(), np.zeros_like(draws.drivers)
     last_step, trip = draws.last_step.copy(), DISTANCE[draws.origin, draws.destination]
     reward, open_orders, idle_drivers = np.zeros((3, STEPS))
-    for step, arm in enumerate(arms.tolist()):
+    for step in range(STEPS):
         (idle,) = (free_at <= step).nonzero()
         (waiting,) = ((draws.placed <= step) & (step <= last_step)).nonzero()
         here, length = cell[idle], trip[waiting]
         pickup = DISTANCE[here[:, None], draws.origin[waiting]]
         duration, cost = 1 + pickup + length, pickup
-        if arm:
+        if policy(step, (len(waiting), len(idle))):
             ride = worth(values, step, draws.destination[waiting], duration, 1.0 + length)
             cost = values[step, here, None] - ride
         rows, columns = match(cost, pickup <= RADIUS)

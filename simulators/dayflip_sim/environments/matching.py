@@ -6,7 +6,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from dayflip_sim.environments.base import Floats, Ints
+from dayflip.stats.arrays import Bools, Floats, Ints
+from dayflip_sim.environments.base import Policy
 
 DISCOUNT = 0.9
 # Dearer than any set of allowed pairs, so as many orders as possible are served.
@@ -24,7 +25,7 @@ class Moves(NamedTuple):
     fare: Floats
 
 
-def match(cost: Floats | Ints, allowed: np.typing.NDArray[np.bool_]) -> tuple[Ints, Ints]:
+def match(cost: Floats | Ints, allowed: Bools) -> tuple[Ints, Ints]:
     """The rows and columns of the cheapest among the largest matchings of allowed pairs."""
     rows, columns = linear_sum_assignment(np.where(allowed, cost, FORBIDDEN))
     kept = allowed[rows, columns]
@@ -41,7 +42,7 @@ def worth(values: Floats, step: int, destination: Ints, duration: Ints, fare: Fl
 
 def learn_values(
     draw: Callable[[np.random.Generator], Draws],
-    play: Callable[[Draws, Floats, Ints, list[Moves]], object],
+    play: Callable[[Draws, Floats, Policy, list[Moves]], object],
     shape: tuple[int, int],
     days: int,
 ) -> Floats:
@@ -53,7 +54,7 @@ def learn_values(
     values = np.zeros((steps + 1, cells))
     logs: list[list[Moves]] = [[] for _ in range(days)]
     for log in logs:
-        play(draw(rng), values, np.zeros(steps, dtype=np.int64), log)
+        play(draw(rng), values, lambda step, state: 0, log)
     for step in reversed(range(steps)):
         origin, *ride = map(np.concatenate, zip(*(log[step] for log in logs), strict=True))
         totals = np.bincount(origin, worth(values, step, *ride), minlength=cells)
