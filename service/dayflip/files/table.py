@@ -109,6 +109,9 @@ class Table:
             frame = self._cells.frame.select(pl.nth(self.columns.index(name))).collect()
         return frame.to_series().alias(name)
 
+    def holds_text(self, name: str) -> bool:
+        return self.column(name).dtype in (pl.String, pl.Categorical, pl.Enum)
+
     def text(self, name: str) -> pl.Series:
         """A column of names. Only an empty cell is null: `NA` may be a market."""
         column = self.column(name)
