@@ -4,16 +4,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import Field
 
 from dayflip.stats.arrays import Floats
 
 Trajectory = dict[str, Floats]
 Policy = Callable[[int, ArrayLike], int]
 """From a step and its state, in the order of the experiment's `state`, to an action."""
+
+Steps = Annotated[int, Field(ge=1, le=1440, description="Steps a day.")]
+Delta = Annotated[float, Field(ge=0, le=1e6, description="Treatment's reward SD is 1 + delta.")]
 
 
 class Truth(NamedTuple):
@@ -38,6 +42,8 @@ class Day:
 
 
 class Environment(ABC):
+    """Each is a pydantic dataclass, whose fields become options of `simulate` and `study`."""
+
     @abstractmethod
     def settings(self) -> dict[str, Any]:
         """The fields of an experiment that describe this market: its steps and columns."""

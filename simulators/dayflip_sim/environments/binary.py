@@ -1,14 +1,15 @@
 """Example 5.1 of Li et al.: a binary state, and a treatment that widens the reward's spread."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+from pydantic import Field
+from pydantic.dataclasses import dataclass
 
 from dayflip.stats.arrays import Floats
-from dayflip_sim.environments.base import Day, Environment, Policy, Trajectory, Truth
+from dayflip_sim.environments.base import Day, Delta, Environment, Policy, Steps, Trajectory, Truth
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,9 @@ class Binary(Environment):
     2.0075
     """
 
-    steps: int = 10
-    delta: float = 3.0
-    p_s: float = 0.5
+    steps: Steps = 10
+    delta: Delta = 3.0
+    p_s: float = Field(default=0.5, ge=0, le=1, description="Chance of state 1 after treatment.")
 
     def settings(self) -> dict[str, Any]:
         return {"steps": self.steps, "state": ["o"]}

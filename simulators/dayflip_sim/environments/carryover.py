@@ -1,11 +1,12 @@
 """A market that breaks the method's main assumption: a day's policy lingers into the next."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+from pydantic import Field
+from pydantic.dataclasses import dataclass
 
 from dayflip.stats.arrays import Floats
 from dayflip_sim.environments.base import Day, Environment, Policy, Trajectory, Truth
@@ -25,10 +26,14 @@ class CarryOver(Environment):
     switching, on the steps that `washout` keeps.
     """
 
-    lift: float = 0.1
-    half_life: float = 2.0
-    turns_at: int = 0
-    washout: int = 0
+    lift: float = Field(
+        default=0.1, ge=-1, le=10, description="The full effect, as a share of control."
+    )
+    half_life: float = Field(default=2.0, gt=0, le=1e4, description="Hours for half of it to fade.")
+    turns_at: int = Field(default=0, ge=0, lt=HOURS, description="The hour at which the day turns.")
+    washout: int = Field(
+        default=0, ge=0, lt=HOURS, description="Leading hours left out of the result."
+    )
 
     def settings(self) -> dict[str, Any]:
         return {"steps": HOURS, "day_starts_at": f"{self.turns_at:02}:00", "washout": self.washout}

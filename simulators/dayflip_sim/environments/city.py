@@ -1,11 +1,11 @@
 """The mechanics of Example 5.4 of Li et al., on generated demand: the paper's data are private."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic.dataclasses import dataclass
 from scipy.special import expit
 
 from dayflip.stats.arrays import Bools, Floats, Ints

@@ -1,14 +1,15 @@
 """A stand-in for Example 5.2 of Li et al., with its knobs but equations of our own."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+from pydantic import Field
+from pydantic.dataclasses import dataclass
 
 from dayflip.stats.arrays import Floats
-from dayflip_sim.environments.base import Day, Environment, Policy, Trajectory, Truth
+from dayflip_sim.environments.base import Day, Delta, Environment, Policy, Steps, Trajectory, Truth
 
 COLUMNS = ["o1", "o2", "o3"]
 TRANSITION = np.array([[0.5, 0.1, 0.0], [0.0, 0.4, 0.1], [0.1, 0.0, 0.3]])
@@ -23,9 +24,11 @@ class Continuous(Environment):
     The first state, ε and ξ are standard normal; Φ, b and w are TRANSITION, PUSH and PAYOFF.
     """
 
-    steps: int = 10
-    delta: float = 3.0
-    delta_s: float = 0.0
+    steps: Steps = 10
+    delta: Delta = 3.0
+    delta_s: float = Field(
+        default=0.0, ge=0, le=1e6, description="Treatment's state SD is 1 + delta-s."
+    )
 
     def settings(self) -> dict[str, Any]:
         return {"steps": self.steps, "state": COLUMNS}

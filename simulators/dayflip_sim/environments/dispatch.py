@@ -1,11 +1,12 @@
 """Example 5.3 of Li et al.: order dispatch on a 9×9 grid, with a morning and an evening peak."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from pydantic import BeforeValidator, Field
+from pydantic.dataclasses import dataclass
 from scipy.special import ndtr
 
 from dayflip.stats.arrays import Floats, Ints
@@ -42,6 +43,19 @@ DEMAND = _peak(3, 2) / 3 + _peak(6, 15) * 2 / 3
 PATIENCE = _whole_normal(2.5, 2, 6)
 
 
+def _fleet(value: Any) -> tuple[int, int]:
+    ends = value if isinstance(value, tuple) else str(value).split("-", 1)
+    if (
+        not all(str(end).isdecimal() for end in ends)
+        or not 1 <= int(ends[0]) <= int(ends[-1]) <= 1000
+    ):
+        raise ValueError("give a number from 1 to 1000, or a range such as 25-30")
+    return int(ends[0]), int(ends[-1])
+
+
+Fleet = Annotated[tuple[int, int], BeforeValidator(_fleet)]
+
+
 class Draws(NamedTuple):
     """A day's chance events: where the drivers start, and then one entry an order."""
 
@@ -65,7 +79,7 @@ class Dispatch(Environment):
     (25.0, (20,))
     """
 
-    drivers: tuple[int, int] = (50, 50)
+    drivers: Fleet = Field(default=(50, 50), description="A number, or a range such as 25-30.")
 
     def settings(self) -> dict[str, Any]:
         return {"steps": STEPS, "state": ["orders", "drivers"], "covariates": ["requested"]}
