@@ -13,6 +13,7 @@ from dayflip_sim.designs import DESIGNS, Estimate, Setting
 from dayflip_sim.environments.base import Truth
 from dayflip_sim.montecarlo import Figure, replicate
 from dayflip_sim.published import PUBLISHED
+from dayflip_sim.replay import Replay
 from dayflip_sim.report import plot, print_table
 
 
@@ -134,6 +135,30 @@ def plot_rows(path: Path, title: str, rows: Sequence[Row]) -> None:
         places,
         {name: [row.scores[name].mse for row in rows] for name in rows[0].scores},
     )
+
+
+def check_replays(
+    replays: Sequence[Replay], runs: int, seed: int, workers: int | None, path: Path | None
+) -> None:
+    """Print, and plot to `path`, how the relative effect fares at each length of one series."""
+    lines, errors = [], []
+    results = replicate([(f"replay {one.days}", one.run) for one in replays], runs, seed, workers)
+    for one, result in zip(replays, results, strict=True):
+        if len(estimates := [estimate for estimate in result if estimate]) < 2:
+            raise InvalidError(
+                f"Replays of {one.days} days give no relative effect: too many days are missing,"
+                " or the reward's mean is too close to zero."
+            )
+        score = Score.of(estimates, 100 * one.lift)
+        margin = np.median([(high - low) / 2 for _, low, high in estimates])
+        lost = runs - len(estimates)
+        lines.append([str(one.days), *score.cells(), f"± {margin:.1f}", str(lost or "")])
+        errors.append(score.mse)
+    title = f"A {100 * replays[0].lift:g}% lift, {runs} runs, in percentage points"
+    header = ["Days", "MSE", "Bias", "Coverage", "Median interval", "Runs with no interval"]
+    _print_filled(title, header, lines)
+    if path:
+        plot(path, title, [f"{one.days} days" for one in replays], {"dayflip": errors})
 
 
 def _paper(row: Row, design: str) -> str:

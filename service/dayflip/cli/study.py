@@ -1,5 +1,6 @@
 """`dayflip study`: Monte Carlo comparisons, by default over the settings of the papers' tables."""
 
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import click
 
 from dayflip.cli.knobs import MARKETS, build, flag, knob_options
+from dayflip.cli.replay_options import read_replay, replay_options
 from dayflip.cli.study_options import study_options
 from dayflip_sim import published, studies
 from dayflip_sim.designs import DESIGNS, Setting
@@ -84,6 +86,35 @@ def add_study(
             click.echo(f"The truth is simulated, with a standard error of up to {unsure:.3f}.")
         if plot:
             studies.plot_rows(plot, title, rows)
+
+
+@command.command("replay", short_help="Your own series, with a known lift")
+@click.option(
+    "--days",
+    type=click.IntRange(6),
+    multiple=True,
+    default=[14, 28],
+    show_default=True,
+    help="Days in a run; may be repeated.",
+)
+@study_options
+@replay_options
+def replay(
+    days: tuple[int, ...],
+    runs: int,
+    seed: int,
+    workers: int | None,
+    plot: Path | None,
+    **values: Any,
+) -> None:
+    """Check error and coverage on the real series in FILE, with a known lift.
+
+    FILE is CSV, Parquet or xlsx with one row a step: a timestamp, the reward, then any covariates.
+    Each run starts on a random date.
+    """
+    longest = read_replay(days=max(days), **values)
+    replays = [replace(longest, days=count) for count in sorted(set(days))]
+    studies.check_replays(replays, runs, seed, workers, plot)
 
 
 add_study(
