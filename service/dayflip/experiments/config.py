@@ -179,6 +179,9 @@ class Config(Settings):
             for market in self.markets
         }
 
+    def market_index(self, market: str) -> int:
+        return list(self.clocks).index(self.market_id(market))
+
     def market_id(self, market: str | None) -> str:
         """The market that a caller means; it may be left out when there is only one."""
         if market in self.clocks:

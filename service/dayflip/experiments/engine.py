@@ -14,7 +14,7 @@ from dayflip.stats.allocation import Allocation, allocate
 from dayflip.stats.arrays import Floats, divide
 from dayflip.stats.moments import Moments
 from dayflip.stats.profile import fill_steps
-from dayflip.stats.values import ArmModel, Value
+from dayflip.stats.values import ArmModel
 
 Phase = Literal["burn_in", "adaptive"]
 
@@ -35,16 +35,6 @@ class Draw(NamedTuple):
     @property
     def phase(self) -> Phase:
         return "burn_in" if self.sigma is None else "adaptive"
-
-    def predicted(self, state: Floats) -> tuple[float, float]:
-        """Control's and treatment's mean reward from `state`, for an adaptive day."""
-        if not len(state):
-            return float(self.values[0]), float(self.values[1])
-        control, treatment = (
-            Value(float(row[0]), *row[1:].reshape(2, -1)).at(state)
-            for row in self.values.reshape(2, -1)
-        )
-        return control, treatment
 
 
 class Day(NamedTuple):
@@ -86,7 +76,7 @@ class Learned:
         reward, state = columns[0], columns[config.state_rows].T.copy()
         if mostly_missing(config, reward):
             return self
-        state[0] = first_state(day.draw, state[0])
+        state[0] = first_state(day.draw.state, state[0])
         usual = divide(self.profile.mean[:, 0], self.profile.count > 0, np.nan)
         filled = fill_steps(reward[None], usual)[0]
         arms = list(self.arms)
@@ -119,13 +109,13 @@ class Learned:
         if assigned < 2 * config.burn_in or min(arm.days for arm in self.arms) < 2:
             return None
         control, treatment = (arm.fit(state) for arm in self.arms)
-        values = np.hstack([*control.value, *treatment.value])
+        values = np.append(control.value.flat(), treatment.value.flat())
         return allocate(control, treatment, config.min_probability), values
 
 
-def first_state(draw: Draw, observed: Floats) -> Floats:
+def first_state(sent: Floats, observed: Floats) -> Floats:
     """The state sent to /assign, which no arm can have touched, or else the trajectory's first."""
-    return np.where(np.isnan(draw.state), observed, draw.state)
+    return np.where(np.isnan(sent), observed, sent)
 
 
 def draw_key(config: Config) -> bytes:

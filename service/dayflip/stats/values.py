@@ -21,12 +21,21 @@ PARTS = 24
 class Value(NamedTuple):
     """A day's mean reward as a line in its first state; a missing state counts as typical."""
 
-    level: float
+    level: Floats
     centre: Floats
     slope: Floats
 
-    def at(self, state: Floats) -> float:
-        return self.level + float(np.nansum(self.slope * (state - self.centre)))
+    def at(self, state: Floats) -> Floats:
+        return np.asarray(self.level + np.nansum(self.slope * (state - self.centre), -1))
+
+    def flat(self) -> Floats:
+        return np.hstack(self)
+
+    @classmethod
+    def from_flat(cls, flat: Floats) -> Self:
+        """Any number of lines at once, each along the last axis."""
+        centre, slope = np.split(flat[..., 1:], 2, -1)
+        return cls(flat[..., 0], centre, slope)
 
 
 class Fit(NamedTuple):
@@ -45,7 +54,7 @@ class ArmModel:
     >>> for reward in ([1.0, 5.0], [3.0, 7.0]):
     ...     model = model.add(np.array(reward), np.empty((2, 0)))
     >>> fit = model.fit()
-    >>> fit.value.level, fit.variance
+    >>> float(fit.value.level), fit.variance
     (4.0, 2.0)
     """
 
@@ -100,7 +109,7 @@ class ArmModel:
         if not (np.isfinite(variance) and np.isfinite(slope).all() and self.rows.count.max() > 1):
             slope, variance, freedom = np.zeros(self.states), 0.0, 0.0
         kept = self.steps - self.washout
-        value = Value(float(self.parts.mean.sum()) / kept, centre, slope / kept)
+        value = Value(np.asarray(self.parts.mean.sum() / kept), centre, slope / kept)
         return Fit(value, variance / kept, freedom)
 
     def _whole_day(self, offset: Floats) -> tuple[Floats, float, float]:

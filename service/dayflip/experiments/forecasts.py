@@ -1,0 +1,105 @@
+"""The outcome model, run over every market of an experiment."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dayflip.experiments.panel import Panel
+from dayflip.stats.arrays import Floats, Ints
+from dayflip.stats.gaussian import Variances
+from dayflip.stats.outcome import CONTEXT, epochs, predict
+from dayflip.stats.shocks import shared_shocks
+from dayflip.stats.terms import Terms, day_terms
+
+FITTED_FOR_REWARD, FITTED_FOR_METRIC = 8, 2
+
+
+class Forecasts(NamedTuple):
+    """(2, days) predictions under control and treatment; NaN for a day that has none."""
+
+    left_out: Floats
+    forward: Floats
+    weight: Floats
+
+
+class Forecaster:
+    def __init__(self, panel: Panel) -> None:
+        self.panel = panel
+        self._columns: dict[str, Forecasts] = {}
+
+    def column(self, name: str) -> Forecasts:
+        """Forecasts of a column's daily means, made once however many metrics use it."""
+        if name not in self._columns:
+            fitted = FITTED_FOR_REWARD if name == self.panel.config.reward else FITTED_FOR_METRIC
+            self._columns[name] = self.forecast(self.panel.means(name), fitted)
+        return self._columns[name]
+
+    @cached_property
+    def _terms(self) -> dict[int, tuple[Ints, Terms]]:
+        """For each market that has begun, the rows that the model may use, and their terms."""
+        panel, config = self.panel, self.panel.config
+        reward, found = panel.steps(config.reward), {}
+        for market, span in enumerate(panel.spans):
+            rows = span.start + np.flatnonzero(panel.observed[span] & ~panel.excluded[span])
+            if panel.live[rows].any():
+                rows = rows[max(int(np.argmax(panel.live[rows])) - CONTEXT, 0) :]
+                covariates = panel.values[rows, config.covariate_rows, config.washout :]
+                states = panel.first_states[rows]
+                found[market] = rows, day_terms(panel.dates[rows], reward[rows], covariates, states)
+        return found
+
+    def forecast(self, outcome: Floats, fitted_markets: int = FITTED_FOR_METRIC) -> Forecasts:
+        """Predict daily means, which are NaN on days that do not count.
+
+        The `fitted_markets` largest markets get variances of their own, and lend the others their
+        geometric mean: fitting costs twenty times what predicting does.
+        """
+        panel, several = self.panel, len(self._terms) > 1
+        left_out, forward = np.full((2, 2, len(outcome)), np.nan)
+        weight = np.ones(len(outcome))
+        fitted: list[Variances] = []
+        borrowed = None
+        for rows, terms in sorted(
+            self._terms.values(), key=lambda market: -np.nansum(np.abs(outcome[market[0]]))
+        ):
+            kept = np.flatnonzero(~np.isnan(outcome[rows]))
+            if not panel.live[rows[kept]].any():
+                continue
+            if len(kept) < len(rows):
+                rows, terms = rows[kept], terms.take(kept)
+            made = predict(terms, outcome[rows], panel.draws.take(rows), borrowed)
+            for into, (control, effect, informed) in (
+                (left_out, made.left_out),
+                (forward, made.forward),
+            ):
+                into[:, rows] = np.where(informed > 0, [control, control + effect], np.nan)
+            # Other markets explain most of what makes a day unusual, so its weight would mislead.
+            weight[rows] = 1.0 if several else made.weight
+            fitted.append(made.variances)
+            if len(fitted) == fitted_markets:
+                borrowed = Variances(
+                    *(np.exp(np.log(of).mean(0)) for of in zip(*fitted, strict=True))
+                )
+        if len(fitted) > 1:
+            self._add_shocks(outcome, left_out, forward)
+        return Forecasts(left_out, forward, weight)
+
+    def _add_shocks(self, outcome: Floats, left_out: Floats, forward: Floats) -> None:
+        panel, rows = self.panel, np.flatnonzero(~np.isnan(left_out[0]))
+        if not panel.live[rows].any():
+            return
+        dates, column = np.unique(panel.dates[rows], return_inverse=True)
+        market, pair = panel.market[rows], (dates - panel.origin) // 2
+        place = np.arange(len(dates))
+        first = int(column[panel.live[rows]].min())
+        folds = [(place >= first) & (pair % 2 == parity) for parity in (0, 1)]
+        for predicted, splits in (
+            (left_out, [(~fold, fold) for fold in folds]),
+            (forward, [(place < a, (place >= a) & (place < b)) for a, b in epochs(pair, first)]),
+        ):
+            residuals, shocks = np.full((2, len(panel.spans), len(dates)), np.nan)
+            residuals[market, column] = outcome[rows] - predicted[panel.draws.action[rows], rows]
+            for learn, wanted in splits:
+                shocks[:, wanted] = shared_shocks(residuals, learn, wanted)
+            predicted[:, rows] += np.nan_to_num(shocks[market, column])

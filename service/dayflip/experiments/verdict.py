@@ -1,0 +1,132 @@
+"""What to do about an experiment, in a sentence."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from dayflip.experiments.config import Config, Metric
+from dayflip.experiments.measures import Estimate, benefit, decide
+from dayflip.experiments.results import Action, Interval, Verdict
+from dayflip.stats.intervals import pairs_to_decide
+
+Guardrail = Literal["passed", "failed", "undecided"]
+
+
+class Evidence(NamedTuple):
+    """What a verdict rests on: the days up to the planned end if it is `final`, else all."""
+
+    reward: Estimate | str
+    metrics: list[Estimate | str]
+    final: bool
+
+    def intervals(
+        self, of: Estimate | str, level: float
+    ) -> tuple[Interval | None, Interval | None]:
+        """Absolute and relative: for one reading at the planned end, and sequential before it."""
+        if isinstance(of, str):
+            return None, None
+        if self.final:
+            return of.mean.interval(level), of.relative(level).ci
+        sequential = of.sequential(level)
+        return sequential.ci, sequential.relative_ci
+
+
+def guardrails(config: Config, evidence: Evidence, level: float) -> dict[str, Guardrail]:
+    """Shipping needs every guardrail to pass, so passes need no correction for their number.
+
+    Any one failure stops it, so failures share the error rate by Bonferroni's rule.
+    """
+    guarded = [
+        pair for pair in zip(config.metrics, evidence.metrics, strict=True) if pair[0].margin
+    ]
+
+    def slack(metric: Metric, estimate: Estimate | str, level: float) -> Interval:
+        share = evidence.intervals(estimate, level)[1] or (-np.inf, np.inf)
+        low, high = benefit(share, metric.direction)
+        return low + (metric.margin or 0), high + (metric.margin or 0)
+
+    states: dict[str, Guardrail] = {}
+    for metric, estimate in guarded:
+        if slack(metric, estimate, level)[0] > 0:
+            states[metric.id] = "passed"
+        elif slack(metric, estimate, 1 - (1 - level) / len(guarded))[1] < 0:
+            states[metric.id] = "failed"
+        else:
+            states[metric.id] = "undecided"
+    return states
+
+
+def verdict(
+    config: Config,
+    evidence: Evidence,
+    rails: dict[str, Guardrail],
+    level: float,
+    *,
+    days_run: int,
+    stopped: bool,
+) -> Verdict:
+    over = stopped or evidence.final
+    action, finding = _finding(config, evidence, rails, level)
+    if action != "keep_going":
+        return Verdict(action=action, sentence=finding, days_remaining=0)
+    if over:
+        lead = "A/A test over" if config.aa else "Inconclusive"
+        return Verdict(action="inconclusive", sentence=f"{lead}: {finding}.", days_remaining=0)
+    if config.planned_days:
+        remaining: int | None = max(config.planned_days - days_run, 0)
+        tail = f"; {remaining} of {config.planned_days} planned days remain"
+    else:
+        remaining = _days_to_decide(config, evidence.reward, level)
+        tail = f"; at this rate a decision is about {remaining} days away" if remaining else ""
+    lead = "A/A test running" if config.aa else "Keep going"
+    return Verdict(action=action, sentence=f"{lead}: {finding}{tail}.", days_remaining=remaining)
+
+
+def _finding(
+    config: Config, evidence: Evidence, rails: dict[str, Guardrail], level: float
+) -> tuple[Action, str]:
+    """A whole sentence if it settles the matter, or else a clause on why it does not."""
+    reward = evidence.reward
+    if isinstance(reward, str):
+        return "keep_going", "there are too few observed days for an estimate"
+    interval, share = evidence.intervals(reward, level)
+    decision = decide(interval, config.direction) if interval else "continue"
+    lift = reward.relative(level).estimate
+    size = f"{abs(reward.mean.value):.3g}" if lift is None else f"{abs(lift):.1%}"
+    change = f"{'raises' if reward.mean.value > 0 else 'lowers'} {config.reward} by about {size}"
+    failed, waiting = (
+        ", ".join(name for name, state in rails.items() if state == wanted)
+        for wanted in ("failed", "undecided")
+    )
+    if config.aa and decision == "continue":
+        return "keep_going", "the two labels do not differ, as expected"
+    if config.aa:
+        return "inconclusive", (
+            f"A/A test failed: the treatment label {change} though both ran control, so check"
+            " how days are assigned and reported."
+        )
+    if failed:
+        return "do_not_ship", f"Do not ship: the treatment harms {failed} beyond the margin."
+    if decision == "worse":
+        return "do_not_ship", f"Do not ship: the treatment {change}."
+    if share and config.min_effect and benefit(share, config.direction)[1] < config.min_effect:
+        return "no_effect", (
+            f"No effect of that size: the treatment improves {config.reward} by less than"
+            f" {100 * config.min_effect:g}%, if at all."
+        )
+    if decision == "continue":
+        return "keep_going", f"so far the treatment {change}, which could be chance"
+    if waiting:
+        return "keep_going", f"the treatment {change}, but harm to {waiting} is not ruled out"
+    return "ship", f"Ship: the treatment {change}{', and every guardrail holds' * bool(rails)}."
+
+
+def _days_to_decide(config: Config, reward: Estimate | str, level: float) -> int | None:
+    """Until the sequential interval would settle it, if effect and noise stay as they look."""
+    if isinstance(reward, str) or config.aa or len(reward.settled[1]) < 3:
+        return None
+    _, totals, sizes = reward.settled
+    gain = reward.mean.value * (1 if config.direction == "higher" else -1)
+    smallest = (config.min_effect or 0) * abs(reward.baseline.value)
+    pairs = pairs_to_decide(totals / sizes, max(abs(gain), smallest - gain), level)
+    return None if pairs is None else 2 * pairs

@@ -1,0 +1,64 @@
+"""Tests of what the draws should have left alone. Each returns a p-value."""
+
+import numpy as np
+from scipy import special
+
+from dayflip.stats.arrays import Floats, Ints, divide
+from dayflip.stats.intervals import Clusters, Mean
+from dayflip.stats.scores import Draws, mates
+
+
+def by_design(values: Floats, draws: Draws, market: Ints) -> float:
+    """Whether `values` depend on the arm, with the variance that the draws alone imply.
+
+    It needs no estimated variance, so it suits rare events such as a missing day.
+    """
+    centred, p = values - values.mean(), draws.probability
+    mate = mates(draws.pair * (market.max() + 1) + market)
+    together = draws.paired & (mate != np.arange(len(mate)))
+    variance = centred**2 / (p * (1 - p))
+    variance -= together * centred * centred[mate] / np.maximum(p, 1 - p) ** 2
+    score = divide(abs(centred @ draws.sign), np.sqrt(max(variance.sum(), 0)))
+    return float(2 * special.ndtr(-score))
+
+
+def association(values: Floats, sign: Floats, pair: Ints) -> float:
+    """Whether `values`, already centred, move with a `sign` whose mean over the draws is zero."""
+    if len(np.unique(pair)) < 4:
+        return 1.0
+    return Clusters.of(np.zeros_like(pair), pair).mean(values * sign).p_value
+
+
+def trend(means: Floats) -> Mean:
+    """The slope of a sequence, with the larger of its plain and its robust (HC2) error."""
+    time = np.arange(len(means)) - (len(means) - 1) / 2
+    lever = time / (time @ time)
+    slope = lever @ means
+    squares = np.square(means - means.mean() - slope * time)
+    plain = squares.sum() / (len(means) - 2) * (lever @ lever)
+    robust = lever**2 @ (squares / (1 - 1 / len(means) - lever * time))
+    return Mean(float(slope), float(np.sqrt(max(plain, robust))), len(means) - 2)
+
+
+def standard_within(values: Floats, group: Ints) -> Floats:
+    """`values` with mean 0 and variance 1 in each group; 0 in a group that does not vary."""
+    count = np.bincount(group)[group]
+    centred = values - np.bincount(group, values)[group] / count
+    spread = np.sqrt(np.bincount(group, centred**2)[group] / count)
+    return divide(centred, spread * (spread > 1e-13 * np.abs(values)))
+
+
+def outlying(residuals: Floats, group: Ints, alpha: float, least: float) -> Floats:
+    """Each residual in spreads of the rest of its group, and 0 where that is unremarkable.
+
+    The bar is the t quantile that `alpha`, shared among all residuals, calls for, and never
+    below `least`, because real markets have heavier tails than a t distribution.
+    """
+    freedom = np.bincount(group)[group] - 1
+    rest = np.maximum(np.bincount(group, residuals**2)[group] - residuals**2, 0)
+    size = np.abs(divide(residuals, np.sqrt(divide(rest, freedom))))
+    suspect = np.flatnonzero((size > least) & (freedom > 2))
+    chance = 2 * special.stdtr(freedom[suspect], -size[suspect]) * len(residuals)
+    found = np.zeros(len(residuals))
+    found[suspect] = size[suspect] * (chance < alpha)
+    return found

@@ -1,0 +1,138 @@
+"""The mean of daily scores, with an interval for one reading and one for any number of them."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import special
+
+from dayflip.stats.arrays import Floats, Ints, divide
+
+PULL = 0.3
+"""Precision weights may move an estimate by this many standard errors, which bounds their bias."""
+
+
+class Mean(NamedTuple):
+    """An estimate with a t distribution."""
+
+    value: float
+    se: float
+    freedom: float
+
+    @classmethod
+    def of_cells(cls, totals: Floats, mass: Floats) -> Self:
+        """From (markets, pairs) weighted sums of scores, and sums of their weights.
+
+        Residuals are taken within each market and corrected for leverage (Bell and McCaffrey,
+        2002). Degrees of freedom fall, by Satterthwaite's rule, when a market with few pairs
+        carries the variance.
+        """
+        share = divide(mass, mass.sum(1, keepdims=True))
+        residual = totals - share * totals.sum(1, keepdims=True)
+        residual /= np.sqrt(1 - np.minimum(share, 0.99)) * mass.sum()
+        own, own_freedom = np.square(residual).sum(1), np.maximum((mass > 0).sum(1) - 1, 1)
+        freedom = divide(1, (np.square(divide(own, own.sum())) / own_freedom).sum(), np.inf)
+        return cls(
+            float(totals.sum() / mass.sum()),
+            float(np.linalg.norm(residual.sum(0))),
+            float(np.clip(freedom, 1, max(mass.shape[1] - 1, 1))),
+        )
+
+    def interval(self, level: float) -> tuple[float, float]:
+        radius = -float(special.stdtrit(self.freedom, (1 - level) / 2)) * self.se
+        return self.value - radius, self.value + radius
+
+    @property
+    def p_value(self) -> float:
+        """Two-sided, against zero."""
+        if not self.se:
+            return float(not self.value)
+        return float(2 * special.stdtr(self.freedom, -abs(self.value) / self.se))
+
+
+class Clusters(NamedTuple):
+    """Days grouped by market and pair of dates, with at least two pairs in every market."""
+
+    cell: Ints
+    sizes: Floats
+    """(markets, pairs) counts of days."""
+
+    @classmethod
+    def of(cls, market: Ints, pair: Ints) -> Self:
+        markets, row = np.unique(market, return_inverse=True)
+        pairs, column = np.unique(pair, return_inverse=True)
+        cell = row * len(pairs) + column
+        sizes = np.bincount(cell, minlength=len(markets) * len(pairs))
+        return cls(cell, sizes.reshape(len(markets), len(pairs)).astype(float))
+
+    def sums(self, values: Floats) -> Floats:
+        return np.bincount(self.cell, values, self.sizes.size).reshape(self.sizes.shape) * 1.0
+
+    def market_means(self, values: Floats) -> Floats:
+        """For each day, the mean of its market's values."""
+        means = self.sums(values).sum(1) / self.sizes.sum(1)
+        return np.asarray(means[self.cell // self.sizes.shape[1]])
+
+    def mean(self, scores: Floats, weight: Floats | None = None) -> Mean:
+        """The mean over days, with an error clustered by pair of dates across all markets.
+
+        >>> pairs = Clusters.of(np.zeros(6, int), np.array([0, 0, 1, 1, 2, 2]))
+        >>> np.round(pairs.mean(np.array([0.0, 2, 1, 3, 3, 3])), 3).tolist()
+        [2.0, 0.577, 2.0]
+        """
+        if weight is None:
+            return Mean.of_cells(self.sums(scores), self.sizes)
+        return Mean.of_cells(self.sums(scores * weight), self.sums(weight))
+
+    def bounded(self, scores: Floats, weight: Floats) -> Floats:
+        """`weight`, pulled toward equal until it moves the mean by at most `PULL` errors.
+
+        Weights lower the error but estimate a weighted effect, which differs from the plain one
+        if the policy works differently on unusual days. The bound holds whatever that difference.
+        """
+        plain = self.mean(scores)
+        moved = abs(float(np.mean((weight - 1) * (scores - plain.value))))
+        return 1 + min(float(divide(PULL * plain.se, moved, 1.0)), 1.0) * (weight - 1)
+
+
+def running_intervals(totals: Floats, sizes: Floats, level: float) -> tuple[Floats, Floats]:
+    """The centre and radius, after each pair of dates, of intervals that all hold at once.
+
+    `totals` are sums of forward-only scores over `sizes` days. This inverts Lai's (1976) mixture
+    t test, with a standard normal prior on the effect in units of a pair's spread, so it needs no
+    known variance. The radius is infinite for the first few pairs: four, at 95%.
+    """
+    means, weight = totals / sizes, sizes / sizes[0]
+    mass, gap = weight.cumsum(), means - means[0]
+    centre = (weight * gap).cumsum() / mass
+    squares = np.maximum((weight * gap**2).cumsum() - mass * centre**2, 0)
+    count = np.arange(1, len(sizes) + 1)
+    return means[0] + centre, _radius(squares, mass, count, level)
+
+
+def pairs_to_decide(means: Floats, gap: float, level: float, most: int = 250) -> int | None:
+    """How many more pairs like those of `means` bring the running radius under `gap`.
+
+    None if it is there already, or would take more than `most`.
+    """
+    count = len(means) + np.arange(most + 1)
+    radius = _radius(means.var(ddof=1) * (count - 1), count * 1.0, count, level)
+    return int(np.argmax(radius < gap)) or None
+
+
+def holm(p_values: Floats) -> Floats:
+    """Holm's adjusted p-values.
+
+    >>> holm(np.array([0.04, 0.01, 0.5])).tolist()
+    [0.08, 0.03, 0.5]
+    """
+    order = np.argsort(p_values)
+    stepped = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.asarray(np.minimum(stepped, 1)[np.argsort(order)])
+
+
+def _radius(squares: Floats, mass: Floats, count: Ints, level: float) -> Floats:
+    """The radius after `count` pairs of total weight `mass` and centred sum of squares."""
+    prior = 1 / (mass + 1)
+    bar = ((1 - level) ** 2 * prior) ** (1 / count)
+    reach = np.maximum(bar - prior, 0) * mass
+    return np.sqrt(divide(squares * (1 - bar), reach, np.inf))
