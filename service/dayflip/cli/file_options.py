@@ -1,0 +1,94 @@
+"""What the commands that read a long-form file share: their options, and the account they give."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import click
+from pydantic import BaseModel, ValidationError
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from dayflip.files.layout import Reading
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Model = TypeVar("Model", bound=BaseModel)
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+MARKETS_SHOWN = 20
+
+
+def options_of(model: type[BaseModel]) -> Callable[[Command], Command]:
+    """An option for each field, so that a command and its route take the same ones."""
+
+    def decorate(command: Command) -> Command:
+        for name, field in model.model_fields.items():
+            kinds = (field.annotation, *get_args(field.annotation))
+            choices = [c for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]
+            shown = field.default not in (None, False, [])
+            command = click.option(
+                _flag(name),
+                type=click.Choice(choices) if choices else None,
+                is_flag=field.annotation is bool,
+                multiple=get_origin(field.annotation) is list,
+                help=f"{field.description}{f'  [default: {field.default}]' if shown else ''}",
+            )(command)
+        return command
+
+    return decorate
+
+
+def parse(model: type[Model], values: dict[str, Any]) -> Model:
+    given = {name: values[name] for name in model.model_fields if values[name] is not None}
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = first["msg"].removeprefix("Value error, ")
+        raise click.BadParameter(problem, param_hint=_flag(str(first["loc"][0]))) from None
+
+
+def plain_console() -> Console:
+    """Names from a file are printed as they are, never as markup."""
+    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def figures(*headings: str) -> Table:
+    first, *others = headings
+    return Table(first, *(Column(name, justify="right") for name in others), box=box.SIMPLE_HEAD)
+
+
+def show_reading(console: Console, reading: Reading) -> None:
+    used = [
+        source if source == name else f"{source} as {name}"
+        for name, source in reading.columns.items()
+    ]
+    console.print(f"Read {reading.rows:,} rows of {reading.format}.")
+    for label, names in {
+        "Time": reading.time_columns,
+        "Market": [reading.market_column] if reading.market_column else [],
+        "Reward": used[:1],
+        "Other columns": used[1:],
+        "Not used": reading.unused_columns,
+        "Empty cells": [f"{count:,} in {name}" for name, count in reading.empty_cells.items()],
+    }.items():
+        if names:
+            console.print(f"{label}: {', '.join(names)}")
+    table = figures("Market", "First", "Last", "Days", "Days\nmissing", "Steps\nmissing", "Mean")
+    for market in reading.markets[:MARKETS_SHOWN]:
+        counts = (market.days, market.missing_days, market.missing_steps)
+        dates = (str(market.first), str(market.last))
+        table.add_row(market.id, *dates, *(f"{n:,}" for n in counts), f"{market.mean_reward:,.6g}")
+    if (more := len(reading.markets) - MARKETS_SHOWN) > 0:
+        table.add_row(f"{more} more")
+    console.print(table)
+    console.print(f"Days are cut in {', '.join(sorted({m.timezone for m in reading.markets}))}.")
+    if sparse := sum(market.mostly_missing_days for market in reading.markets):
+        console.print(f"Days that lack over half of their steps, and will not count: {sparse}.")
+    for note in reading.notes:
+        console.print(note)
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"

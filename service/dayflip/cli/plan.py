@@ -1,0 +1,69 @@
+"""`dayflip plan`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.progress import Progress
+
+from dayflip.cli.file_options import FILE, figures, options_of, parse, plain_console, show_reading
+from dayflip.experiments.plan import Goal, Plan, make_plan
+from dayflip.files.history import read_history
+from dayflip.files.layout import HistoryOptions
+from dayflip.files.table import read_table
+
+PLOT_FORMATS = (".png", ".svg", ".pdf")
+
+
+@click.command("plan")
+@click.argument("file", type=FILE)
+@options_of(Goal)
+@click.option(
+    "--plot",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Save a plot of the detectable lift by duration, as .png, .svg or .pdf.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@options_of(HistoryOptions)
+def command(file: Path, plot: Path | None, as_json: bool, **values: Any) -> None:
+    """Work out how many days a test needs, by replaying the history in FILE.
+
+    FILE is CSV, Parquet or xlsx with one row a step: a timestamp, the reward, then any covariates.
+    No server is needed.
+    """
+    goal, options = parse(Goal, values), parse(HistoryOptions, values)
+    if plot and (plot.suffix.lower() not in PLOT_FORMATS or not plot.parent.is_dir()):
+        problem = f"give a {', '.join(PLOT_FORMATS)} file in a folder that exists"
+        raise click.BadParameter(problem, param_hint="--plot")
+    config, series, reading = read_history(read_table(file, options), options)
+    console, errors = plain_console(), Console(stderr=True)
+    if not as_json:
+        show_reading(console, reading)
+    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task("Replaying", total=None)
+        plan = make_plan(
+            config, series, goal, lambda done, total: bar.update(task, completed=done, total=total)
+        )
+    if as_json:
+        console.print_json(data=plan.model_dump() | {"reading": reading.model_dump(mode="json")})
+    else:
+        _show(console, plan)
+    if plot:
+        from dayflip.files.plot import save_plot
+
+        save_plot(plan, plot)
+
+
+def _show(console: Console, plan: Plan) -> None:
+    def lift(value: float | None) -> str:
+        return "none" if value is None else f"{value:.1%}"
+
+    power = f"Power at\n{100 * plan.lift:g}%"
+    table = figures("Days", "Smallest\nlift found", power, "Plain test:\nsmallest lift", power)
+    for row in plan.durations:
+        ours = (lift(row.detectable), f"{row.power:.0%}")
+        table.add_row(str(row.days), *ours, lift(row.plain_detectable), f"{row.plain_power:.0%}")
+    console.print(table)
+    console.print(f"From {plan.runs} replays, each after {plan.history_days} days of history.")
+    console.print(plan.sentence, style="bold")
