@@ -1,4 +1,4 @@
-"""What the commands that read a long-form file share: their options, and the account they give."""
+"""What the commands that handle long-form files share: their options, and the account they give."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -17,13 +17,15 @@ Model = TypeVar("Model", bound=BaseModel)
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 MARKETS_SHOWN = 20
+PATIENCE = 600
+"""Seconds to wait for the server, which handles one file at a time."""
 
 
 def options_of(model: type[BaseModel]) -> Callable[[Command], Command]:
     """An option for each field, so that a command and its route take the same ones."""
 
     def decorate(command: Command) -> Command:
-        for name, field in model.model_fields.items():
+        for name, field in reversed(model.model_fields.items()):
             kinds = (field.annotation, *get_args(field.annotation))
             choices = [c for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]
             shown = field.default not in (None, False, [])
@@ -39,8 +41,14 @@ def options_of(model: type[BaseModel]) -> Callable[[Command], Command]:
     return decorate
 
 
+def server_options(command: Command) -> Command:
+    key = click.option("--key", help="An API key.  [default: DAYFLIP_KEY]")
+    url = click.option("--url", help="The server.  [default: DAYFLIP_URL, or this machine]")
+    return url(key(command))
+
+
 def parse(model: type[Model], values: dict[str, Any]) -> Model:
-    given = {name: values[name] for name in model.model_fields if values[name] is not None}
+    given = {name: values[name] for name in model.model_fields if values.get(name) is not None}
     try:
         return model.model_validate(given)
     except ValidationError as error:
@@ -56,7 +64,14 @@ def plain_console() -> Console:
 
 def figures(*headings: str) -> Table:
     first, *others = headings
-    return Table(first, *(Column(name, justify="right") for name in others), box=box.SIMPLE_HEAD)
+    columns = (Column(name, justify="right", no_wrap=True) for name in others)
+    return Table(
+        Column(first, overflow="fold"),
+        *columns,
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        collapse_padding=True,
+    )
 
 
 def show_reading(console: Console, reading: Reading) -> None:
@@ -83,7 +98,8 @@ def show_reading(console: Console, reading: Reading) -> None:
     if (more := len(reading.markets) - MARKETS_SHOWN) > 0:
         table.add_row(f"{more} more")
     console.print(table)
-    console.print(f"Days are cut in {', '.join(sorted({m.timezone for m in reading.markets}))}.")
+    turns = sorted({f"{market.day_starts_at} {market.timezone}" for market in reading.markets})
+    console.print(f"Steps a day: {reading.steps}. The day turns at {', '.join(turns)}.")
     if sparse := sum(market.mostly_missing_days for market in reading.markets):
         console.print(f"Days that lack over half of their steps, and will not count: {sparse}.")
     for note in reading.notes:

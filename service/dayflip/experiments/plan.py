@@ -14,7 +14,7 @@ from pydantic import Field, field_validator
 from scipy import special
 from threadpoolctl import threadpool_limits
 
-from dayflip.errors import InvalidError
+from dayflip.errors import InvalidError, TooLargeError
 from dayflip.experiments.config import Config, Settings
 from dayflip.experiments.replay import Series, replay, span
 from dayflip.experiments.results import Record
@@ -25,8 +25,8 @@ from dayflip.stats.profile import fill_steps
 DURATIONS = (8, 14, 28, 56, 112)
 MIN_DAYS = 28
 LONGEST_PLAN = 3650
-# Market-days to replay by default: about ten seconds' work.
-BUDGET = 9_000
+# Market-days to replay by default, history included: about ten seconds' work.
+BUDGET = 40_000
 RUNS = (24, 200)
 
 Progress = Callable[[int, int], None]
@@ -88,14 +88,29 @@ class Plan(Record):
     runs: int
 
 
-def make_plan(config: Config, series: Series, goal: Goal, progress: Progress | None = None) -> Plan:
+def make_plan(
+    config: Config,
+    series: Series,
+    goal: Goal,
+    progress: Progress | None = None,
+    *,
+    max_work: float = math.inf,
+) -> Plan:
+    """`max_work` is the most market-days that may be replayed."""
     _, length = span(series)
     if (count := len({day for own in series.values() for day in own})) < MIN_DAYS:
         raise InvalidError(f"A plan needs at least {MIN_DAYS} days of history; there are {count}.")
     history = min(goal.history_days, length // 3)
     # Leave room for the replays to start on different dates.
     durations = [days for days in DURATIONS if days <= 0.8 * (length - history)]
-    runs = goal.runs or int(np.clip(BUDGET / (len(series) * durations[-1]), *RUNS))
+    work = len(series) * sum(history + days for days in durations)
+    runs = goal.runs or int(np.clip(BUDGET / work, *RUNS))
+    if runs * work > max_work:
+        raise TooLargeError(
+            f"The plan would replay {runs * work:,} market-days; the limit here is {max_work:,}."
+            " Ask for fewer runs or one market, or run `dayflip plan`.",
+            "runs",
+        )
     with threadpool_limits(1):
         ours = _replayed(config, series, goal, durations, history, runs, progress)
     daily = _daily_totals(config, series)[history:]

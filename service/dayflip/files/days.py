@@ -72,6 +72,7 @@ def cut_days(
     reading = Reading(
         format=table.format,
         rows=len(table),
+        steps=config.steps,
         time_columns=moments.columns,
         market_column=market_column,
         columns=sources,
@@ -239,6 +240,7 @@ def _summary(config: Config, market: str, days: dict[date, Floats]) -> MarketRea
     return MarketReading(
         id=market,
         timezone=config.clocks[market].zone.key,
+        day_starts_at=f"{config.clocks[market].starts_at:%H:%M}",
         first=min(days),
         last=max(days),
         days=len(days),

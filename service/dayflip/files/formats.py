@@ -20,6 +20,7 @@ HEADER_WITHIN = 50
 SEPARATORS = "\t;|,"
 # A worksheet spends about 30 bytes of XML on a cell.
 XML_BYTES_PER_CELL = 50
+FAR_CORNER = re.compile(rb'<dimension ref="\w+:([A-Z]{3}\d{5,})"')
 NUMBER_OR_DATE = re.compile(r"[\W_]*(\d[\d\W_TZeE]*)?")
 
 
@@ -108,10 +109,22 @@ def _separated(text: str, max_cells: float) -> Cells:
     return cells._replace(may_use_decimal_comma=separator != ",")
 
 
-def _workbook(content: bytes, sheet: str | None, max_cells: float) -> Cells:
-    unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist())
+def _check_workbook(archive: zipfile.ZipFile, max_cells: float) -> None:
+    unpacked = sum(part.file_size for part in archive.infolist())
     if unpacked > (limit := max_cells * XML_BYTES_PER_CELL):
         raise TooLargeError(f"The workbook unpacks to {unpacked:,} bytes; the limit is {limit:,}.")
+    for name in filter(re.compile(r"xl/worksheets/[^/]+").fullmatch, archive.namelist()):
+        # The reader lays out every cell up to the farthest, so one stray value can fill the memory.
+        with archive.open(name) as part:
+            corner = FAR_CORNER.search(part.read(4096))
+        if corner:
+            raise TooLargeError(
+                f"A sheet reaches to cell {corner[1].decode()}. Delete what lies outside the table."
+            )
+
+
+def _workbook(content: bytes, sheet: str | None, max_cells: float) -> Cells:
+    _check_workbook(zipfile.ZipFile(io.BytesIO(content)), max_cells)
     book = fastexcel.read_excel(content)
     sheets = book.sheet_names
     if sheet is None and len(sheets) > 1:

@@ -1,13 +1,19 @@
-"""How a long-form file is laid out, and the account of what was read from it."""
+"""The options for a long-form file, and the account of what was read from it."""
 
 from datetime import date
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from dayflip.experiments.config import MINUTES_A_DAY, ClockTime, Zone
+from dayflip.experiments.config import MINUTES_A_DAY, ClockTime, Name, Settings, Zone
+from dayflip.experiments.records import Receipt
 from dayflip.experiments.results import Record
 from dayflip.files.dialect import Dialect
+
+MAX_UPLOAD = 64 * 2**20
+"""Bytes."""
+MAX_CELLS = 20_000_000
+"""Rows × columns of an upload, once it is unpacked."""
 
 
 class Layout(Dialect):
@@ -29,7 +35,7 @@ class Layout(Dialect):
 
 
 class ImportOptions(Layout):
-    column: list[Annotated[str, Field(pattern="^[^=]+=")]] = Field(
+    column: list[Annotated[str, Field(pattern=".=")]] = Field(
         [],
         description="NAME=COLUMN reads the experiment's column NAME from the file's COLUMN;"
         " NAME= leaves it missing.",
@@ -41,9 +47,18 @@ class ImportOptions(Layout):
     dry_run: bool = Field(False, description="Check everything and store nothing.")
 
 
+class ExportOptions(Settings):
+    what: Literal["ledger", "trajectories"] = Field(
+        "ledger", description="A row for each assigned day, or for each step of every stored day."
+    )
+    format: Literal["csv", "parquet"] = Field("csv", description="The format of the file.")
+    market: Name | None = Field(None, description="Write this market only.")
+
+
 class MarketReading(Record):
     id: str
     timezone: str
+    day_starts_at: str
     first: date
     last: date
     days: int
@@ -60,6 +75,7 @@ class MarketReading(Record):
 class Reading(Record):
     format: str
     rows: int
+    steps: int
     time_columns: list[str]
     market_column: str | None
     columns: dict[str, str]
@@ -69,6 +85,11 @@ class Reading(Record):
     markets: list[MarketReading]
     notes: list[str]
     """What was left out or assumed."""
+
+
+class Imported(Receipt):
+    dry_run: bool
+    reading: Reading
 
 
 class HistoryOptions(Layout):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from dayflip.experiments.clock import Clock
 from dayflip.stats.arrays import Ints
@@ -73,8 +74,10 @@ def in_zone(times: pl.Series, zone: str) -> pl.Series:
     return times.dt.replace_time_zone(zone, ambiguous=which, non_existent="null")
 
 
-def wall_times(clock: Clock, day: date, length: int) -> list[datetime]:
+def wall_times(clock: Clock, day: date, length: int) -> NDArray[np.datetime64]:
     """The local time of each step of a stored day, such that `place` gives the day back."""
-    opening = datetime.combine(day, clock.starts_at)
-    slots = range(length) if length == clock.steps else clock.slots(day).tolist()
-    return [opening + timedelta(seconds=round(60 * clock.step_minutes * slot)) for slot in slots]
+    offsets = np.round(60 * clock.step_minutes * np.arange(length)).astype("timedelta64[s]")
+    if length == clock.steps:
+        return np.asarray(np.datetime64(datetime.combine(day, clock.starts_at), "us") + offsets)
+    instants = (clock.start(day) + offset for offset in offsets.tolist())
+    return np.array([t.astimezone(clock.zone).replace(tzinfo=None) for t in instants], "M8[us]")

@@ -11,6 +11,7 @@ import csv
 import math
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,7 +35,8 @@ NUMBER = {
     for mark, sign in (("point", "."), ("comma", ","))
 }
 # The apostrophe that an export puts before text that a spreadsheet would run as a formula.
-FORMULA_GUARD = r"^'('*[=+\-@\t\r])"
+FORMULA = r"('*[=+\-@\t\r])"
+FORMULA_GUARD = f"^'{FORMULA}"
 
 
 def read_table(
@@ -62,6 +64,7 @@ def _reading() -> Iterator[None]:
         OSError,
         csv.Error,
         zipfile.BadZipFile,
+        zlib.error,
         fastexcel.FastExcelError,
         pl.exceptions.PolarsError,
         pl.exceptions.PanicException,

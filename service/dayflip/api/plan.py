@@ -1,0 +1,44 @@
+"""`POST /plan`."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import Query, Request
+
+from dayflip.api.files import FILE_BODY, within_limits
+from dayflip.api.routing import Reader, TheHub, new_router
+from dayflip.experiments.plan import Goal, Plan, make_plan
+from dayflip.files.layout import MAX_CELLS, MAX_UPLOAD, HistoryOptions, Reading
+
+MAX_WORK = 300_000
+"""Market-days replayed: about a minute."""
+
+router = new_router("files")
+
+
+class PlanQuery(HistoryOptions, Goal):
+    pass
+
+
+class PlanReply(Plan):
+    reading: Reading
+
+
+@router.post("/plan", max_body_size=MAX_UPLOAD, openapi_extra=FILE_BODY)
+async def plan(
+    query: Annotated[PlanQuery, Query()], request: Request, hub: TheHub, caller: Reader
+) -> PlanReply:
+    """How many days a test needs, by replaying a history file. Nothing is stored.
+
+    It takes about ten seconds. In a URL, a lift of 3% is `0.03` or `3%25`.
+    """
+    return await within_limits(hub, partial(_plan, await request.body(), query))
+
+
+def _plan(content: bytes, query: PlanQuery) -> PlanReply:
+    from dayflip.files.history import read_history
+    from dayflip.files.table import read_table
+
+    table = read_table(content, query, max_cells=MAX_CELLS)
+    config, series, reading = read_history(table, query, max_cells=MAX_CELLS)
+    return PlanReply(**dict(make_plan(config, series, query, max_work=MAX_WORK)), reading=reading)
