@@ -1,6 +1,7 @@
 """The errors that a user can cause or must act on, through any way in."""
 
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 
 class DayflipError(Exception):
@@ -33,3 +34,33 @@ class TooLargeError(DayflipError):
 class InvalidError(DayflipError, ValueError):
     status = 422
     title = "Invalid input"
+
+    @classmethod
+    def of(cls, faults: Sequence[Mapping[str, Any]]) -> Self:
+        """From a pydantic error's `errors()`, without their input, which may hold a seed."""
+        fields = [".".join(map(str, fault["loc"])) for fault in faults[:5]]
+        causes = [
+            f"{field or 'The input'}: {fault['msg'].removeprefix('Value error, ')}."
+            for field, fault in zip(fields, faults, strict=False)
+        ]
+        return cls(" ".join(causes), fields[0] or None)
+
+
+class UnauthorizedError(DayflipError):
+    status = 401
+    title = "A valid key is needed"
+
+
+class ForbiddenError(DayflipError):
+    status = 403
+    title = "Not allowed"
+
+
+class RateLimitedError(DayflipError):
+    status = 429
+    title = "Too many requests"
+
+
+class UnavailableError(DayflipError):
+    status = 503
+    title = "Unavailable for now"

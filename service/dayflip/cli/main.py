@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from dayflip.errors import DayflipError
+from dayflip.errors import DayflipError, InvalidError
 
 # Listed here so that `--help` and each command load only the libraries that they use.
 COMMANDS = {
@@ -43,6 +43,12 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except DayflipError as error:
             raise click.ClickException(error.detail) from error
+        except ValueError as error:
+            from pydantic import ValidationError
+
+            if not isinstance(error, ValidationError):
+                raise
+            raise click.ClickException(InvalidError.of(error.errors()).detail) from None
 
 
 @click.group("dayflip", cls=Commands)

@@ -1,0 +1,50 @@
+"""The application that a worker serves."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from dayflip.api import days, experiments, files, health, loop, ofrep, ope, plan, problems
+from dayflip.api.access import Gate
+from dayflip.api.front import Front
+from dayflip.api.hub import MIB, Hub
+from dayflip.settings import ServerSettings
+
+
+def create_app(settings: ServerSettings) -> Front:
+    """The database's schema must be up to date."""
+    hub = Hub(settings)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        yield
+        hub.close()
+
+    app = FastAPI(
+        title="dayflip",
+        summary="Day-by-day experiments for markets that cannot split their users.",
+        version=version("dayflip"),
+        lifespan=lifespan,
+        max_body_size=MIB,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        # These pages would run a CDN's scripts in the origin that holds the dashboard's key.
+        docs_url=None,
+        redoc_url=None,
+        # Its records of failed validation would hold the input, and so a seed.
+        telemetry={"logs": False},
+    )
+    app.state.hub = hub
+    problems.install(app)
+    app.include_router(loop.router)
+    app.include_router(experiments.router)
+    app.include_router(days.router)
+    app.include_router(ofrep.router)
+    app.include_router(files.router)
+    app.include_router(plan.router)
+    app.include_router(ope.router)
+    app.include_router(health.checks)
+    app.include_router(health.router)
+    return Front(app, hub, Gate(hub, settings.rate_limit))

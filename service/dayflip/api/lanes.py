@@ -1,0 +1,93 @@
+"""Where blocking work runs. Each kind has its own lane, so that none waits behind another."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from time import monotonic
+from typing import ParamSpec, TypeVar
+
+import anyio.to_process
+from threadpoolctl import threadpool_limits
+
+from dayflip.errors import UnavailableError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def busy() -> UnavailableError:
+    return UnavailableError("The server has too much of this work waiting. Send the request again.")
+
+
+class Backlog:
+    """Counts the jobs in hand, and refuses one too many."""
+
+    def __init__(self, limit: int) -> None:
+        self._room = limit
+
+    @contextmanager
+    def place(self) -> Iterator[None]:
+        if not self._room:
+            raise busy()
+        self._room -= 1
+        try:
+            yield
+        finally:
+            self._room += 1
+
+
+class Threads:
+    """A job that has waited `patience` seconds is refused: a stalled database builds no queue."""
+
+    def __init__(self, name: str, count: int, patience: float) -> None:
+        self._pool = ThreadPoolExecutor(count, name)
+        self._backlog = Backlog(1000)
+        self._patience = patience
+
+    async def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        deadline = monotonic() + self._patience
+
+        def job() -> T:
+            if monotonic() > deadline:
+                raise busy()
+            return work(*args, **kwargs)
+
+        with self._backlog.place():
+            return await asyncio.get_running_loop().run_in_executor(self._pool, job)
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+
+class Processes:
+    """For seconds of computing, or parsing that holds the GIL. One job runs at a time.
+
+    `work` must be a module-level function; it, its arguments and its result are pickled. The
+    process starts on first use.
+    """
+
+    def __init__(self) -> None:
+        self._limiter = anyio.CapacityLimiter(1)
+        self._backlog = Backlog(4)
+
+    async def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        job = partial(work, *args, **kwargs)
+        with self._backlog.place():
+            try:
+                return await anyio.to_process.run_sync(
+                    _politely, job, cancellable=True, limiter=self._limiter
+                )
+            except anyio.BrokenWorkerProcess as error:
+                raise UnavailableError(
+                    "The process doing this work died, perhaps for lack of memory."
+                ) from error
+
+
+def _politely(job: Callable[[], T]) -> T:
+    if hasattr(os, "nice"):
+        os.nice(max(0, 5 - os.nice(0)))
+    with threadpool_limits(1):
+        return job()

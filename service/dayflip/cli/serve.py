@@ -1,0 +1,37 @@
+"""`dayflip serve`."""
+
+from contextlib import suppress
+
+import click
+
+from dayflip.cli.database import database_url
+from dayflip.settings import ServerSettings
+
+
+@click.command("serve")
+@click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback needs a key.")
+@click.option("--port", type=click.IntRange(1, 65535), default=8000, show_default=True)
+@click.option("--workers", type=click.IntRange(1), default=1, show_default=True, help="Processes.")
+@database_url
+@click.option(
+    "--database-timeout",
+    type=click.FloatRange(0.05, 600),
+    default=ServerSettings.database_timeout,
+    show_default=True,
+    help="Seconds to wait for the database before answering 503.",
+)
+@click.option(
+    "--rate-limit",
+    type=click.IntRange(1),
+    default=ServerSettings.rate_limit,
+    show_default=True,
+    help="Requests a second, for each key on each worker.",
+)
+def command(
+    host: str, port: int, workers: int, database_url: str, database_timeout: float, rate_limit: int
+) -> None:
+    """Bring the database schema up to date, and run the service."""
+    from dayflip.api.server import serve
+
+    with suppress(KeyboardInterrupt):
+        serve(ServerSettings(database_url, database_timeout, rate_limit), host, port, workers)

@@ -1,0 +1,22 @@
+"""What an operator may set for a server, and the defaults."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from ipaddress import ip_address
+
+
+@dataclass(frozen=True)
+class ServerSettings:
+    database_url: str = "sqlite:///dayflip.db"
+    database_timeout: float = 5.0
+    """Seconds that a request may wait for a lock, a connection or a thread."""
+    rate_limit: int = 30_000
+    """Requests a second, for each key on each worker."""
+
+
+@lru_cache(256)
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

@@ -1,0 +1,1 @@
+"""The tables, and every query on them. It knows rows and bytes, and nothing of the rules."""

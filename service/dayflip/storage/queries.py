@@ -1,0 +1,152 @@
+"""Every query. Those of the daily loop are built once, since building costs more than running."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import UTC, date, datetime
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import bindparam
+
+from dayflip.storage.tables import api_keys, audit, days, experiments, markets, revisions
+
+Row = sa.Row[*tuple[Any, ...]]
+Values = Mapping[str, Any]
+
+_IS_EXPERIMENT = experiments.c.id == bindparam("experiment")
+_EXPERIMENT = experiments.select().where(_IS_EXPERIMENT)
+_NEXT_VERSION = (
+    experiments.update()
+    .where(_IS_EXPERIMENT)
+    .values(version=experiments.c.version + 1)
+    .returning(experiments)
+)
+
+
+def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[Values]) -> None:
+    if rows:
+        connection.execute(table.insert(), rows)
+
+
+def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Values]) -> None:
+    """Each of `rows` holds its primary key, and the same columns to set."""
+    if rows:
+        key = table.primary_key.columns.keys()
+        bound = [{f"_{k}" if k in key else k: value for k, value in row.items()} for row in rows]
+        connection.execute(_by_key(table), bound)
+
+
+@cache
+def _by_key(table: sa.Table) -> sa.Update:
+    return table.update().where(*(one == bindparam(f"_{one.name}") for one in table.primary_key))
+
+
+def experiment(connection: sa.Connection, name: str) -> Row | None:
+    return connection.execute(_EXPERIMENT, {"experiment": name}).first()
+
+
+def next_version(connection: sa.Connection, name: str) -> Row | None:
+    """Bump the version, which also locks the experiment against every other writer."""
+    return connection.execute(_NEXT_VERSION, {"experiment": name}).first()
+
+
+def experiment_page(
+    connection: sa.Connection, offset: int, limit: int
+) -> tuple[Sequence[Row], int]:
+    newest = experiments.select().order_by(experiments.c.created_at.desc(), experiments.c.id)
+    return _page(connection, newest, offset, limit)
+
+
+def markets_of(connection: sa.Connection, name: str, ids: Collection[str]) -> Sequence[Row]:
+    return connection.execute(_markets(len(ids) == 1), _among(name, ids)).all()
+
+
+def days_of(
+    connection: sa.Connection,
+    name: str,
+    ids: Collection[str],
+    first: date = date.min,
+    last: date = date.max,
+) -> Sequence[Row]:
+    bound = _among(name, ids) | {"first": first, "last": last}
+    return connection.execute(_days(len(ids) == 1), bound).all()
+
+
+def _among(name: str, ids: Collection[str]) -> dict[str, Any]:
+    return {"experiment": name, "markets": next(iter(ids)) if len(ids) == 1 else list(ids)}
+
+
+def _in_markets(table: sa.Table, one: bool) -> sa.ColumnElement[bool]:
+    # IN is rendered anew on every call, which the usual call, for one market, need not pay for.
+    ids = bindparam("markets", type_=sa.Text, expanding=not one)
+    chosen = table.c.market == ids if one else table.c.market.in_(ids)
+    return (table.c.experiment == bindparam("experiment")) & chosen
+
+
+@cache
+def _markets(one: bool) -> sa.Select[*tuple[Any, ...]]:
+    return markets.select().where(_in_markets(markets, one))
+
+
+@cache
+def _days(one: bool) -> sa.Select[*tuple[Any, ...]]:
+    span = days.c.day.between(bindparam("first"), bindparam("last"))
+    return sa.select(*list(days.c)[1:]).where(_in_markets(days, one), span)
+
+
+def latest_assigned(connection: sa.Connection, name: str) -> Sequence[Row]:
+    """For each market with an assigned day: the latest, and the latest that was observed."""
+    observed = sa.case((days.c.arrival.is_not(None), days.c.day))
+    return connection.execute(
+        sa.select(days.c.market, sa.func.max(days.c.day), sa.func.max(observed))
+        .where(days.c.experiment == name, days.c.action.is_not(None))
+        .group_by(days.c.market)
+    ).all()
+
+
+def interrupt(connection: sa.Connection, name: str, since: Mapping[str, date]) -> None:
+    """Flag each market's assigned days from its date on."""
+    if since:
+        chosen = days.c.market == bindparam("_market"), days.c.day >= bindparam("_since")
+        connection.execute(
+            days.update()
+            .where(days.c.experiment == name, days.c.action.is_not(None), *chosen)
+            .values(interrupted=True),
+            [{"_market": market, "_since": day} for market, day in since.items()],
+        )
+
+
+def revisions_of(connection: sa.Connection, name: str, market: str, day: date) -> Sequence[Row]:
+    chosen = revisions.select().filter_by(experiment=name, market=market, day=day)
+    return connection.execute(chosen.order_by(revisions.c.number)).all()
+
+
+def all_keys(connection: sa.Connection) -> Sequence[Row]:
+    return connection.execute(api_keys.select().order_by(api_keys.c.created_at)).all()
+
+
+def revoke_key(connection: sa.Connection, key_id: str) -> Row | None:
+    live = api_keys.update().filter_by(id=key_id, revoked_at=None)
+    return connection.execute(live.values(revoked_at=datetime.now(UTC)).returning(api_keys)).first()
+
+
+def put_on_record(connection: sa.Connection, actor: str, action: str, *entries: Values) -> None:
+    """Add to the audit trail. An entry may have an experiment, market, day and detail."""
+    common = {"at": datetime.now(UTC), "actor": actor, "action": action}
+    insert(connection, audit, [{**common, **entry} for entry in entries])
+
+
+def audit_page(
+    connection: sa.Connection, name: str | None, offset: int, limit: int
+) -> tuple[Sequence[Row], int]:
+    newest = audit.select().order_by(audit.c.id.desc())
+    chosen = newest if name is None else newest.filter_by(experiment=name)
+    return _page(connection, chosen, offset, limit)
+
+
+def _page(
+    connection: sa.Connection, query: sa.Select[*tuple[Any, ...]], offset: int, limit: int
+) -> tuple[Sequence[Row], int]:
+    count = sa.select(sa.func.count()).select_from(query.order_by(None).subquery())
+    rows = connection.execute(query.offset(offset).limit(limit)).all()
+    return rows, connection.execute(count).scalar_one()

@@ -1,0 +1,109 @@
+"""The schema as the code sees it. The migrations build it, and a test keeps the two equal."""
+
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+
+class Instant(sa.TypeDecorator[datetime]):
+    """UTC on both databases; SQLite keeps no zone."""
+
+    impl = sa.DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+metadata = sa.MetaData()
+
+experiments = sa.Table(
+    "experiments",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("config", sa.Text, nullable=False),
+    sa.Column("draw_key", sa.LargeBinary, nullable=False),
+    sa.Column("version", sa.BigInteger, nullable=False),
+    sa.Column("anchor", sa.Date),
+    sa.Column("created_at", Instant, nullable=False, index=True),
+    sa.Column("stopped_at", Instant),
+    sa.Column("interrupted_at", Instant),
+)
+
+markets = sa.Table(
+    "markets",
+    metadata,
+    sa.Column("experiment", sa.Text, sa.ForeignKey(experiments.c.id), primary_key=True),
+    sa.Column("market", sa.Text, primary_key=True),
+    sa.Column("assigned", sa.Integer, nullable=False),
+    sa.Column("first_assigned", sa.Date),
+    sa.Column("last_history", sa.Date),
+    sa.Column("learned", sa.LargeBinary),
+)
+
+days = sa.Table(
+    "days",
+    metadata,
+    sa.Column("experiment", sa.Text, primary_key=True),
+    sa.Column("market", sa.Text, primary_key=True),
+    sa.Column("day", sa.Date, primary_key=True),
+    # The draw: null for a day of history.
+    sa.Column("action", sa.SmallInteger),
+    sa.Column("probability", sa.Double),
+    sa.Column("paired", sa.Boolean),
+    sa.Column("sigma_control", sa.Double),
+    sa.Column("sigma_treatment", sa.Double),
+    sa.Column("value_functions", sa.LargeBinary),
+    sa.Column("first_state", sa.LargeBinary),
+    sa.Column("ran", sa.SmallInteger),
+    sa.Column("excluded", sa.Text),
+    sa.Column("revisions", sa.Integer, nullable=False),
+    sa.Column("interrupted", sa.Boolean, nullable=False),
+    # The experiment's version when the day was first observed: the order of a rebuild.
+    sa.Column("arrival", sa.BigInteger),
+    sa.Column("trajectory", sa.LargeBinary),
+    sa.ForeignKeyConstraint(["experiment", "market"], [markets.c.experiment, markets.c.market]),
+)
+
+revisions = sa.Table(
+    "revisions",
+    metadata,
+    sa.Column("experiment", sa.Text, primary_key=True),
+    sa.Column("market", sa.Text, primary_key=True),
+    sa.Column("day", sa.Date, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("replaced_at", Instant, nullable=False),
+    sa.Column("replaced_by", sa.Text, nullable=False),
+    sa.Column("ran", sa.SmallInteger),
+    sa.Column("trajectory", sa.LargeBinary, nullable=False),
+    sa.ForeignKeyConstraint(
+        ["experiment", "market", "day"], [days.c.experiment, days.c.market, days.c.day]
+    ),
+)
+
+api_keys = sa.Table(
+    "api_keys",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("scope", sa.Text, nullable=False),
+    sa.Column("digest", sa.LargeBinary, nullable=False),
+    sa.Column("created_at", Instant, nullable=False),
+    sa.Column("revoked_at", Instant),
+)
+
+audit = sa.Table(
+    "audit",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("at", Instant, nullable=False),
+    sa.Column("actor", sa.Text, nullable=False),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("experiment", sa.Text, index=True),
+    sa.Column("market", sa.Text),
+    sa.Column("day", sa.Date),
+    sa.Column("detail", sa.Text),
+)
