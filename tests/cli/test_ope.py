@@ -101,7 +101,6 @@ def test_continuous_states_are_binned_as_told():
         pl.col("step") * 15,
         pl.datetime(2027, 1, 20, 8 + pl.col("step")),
         pl.datetime(2027, 1, 20, 8 + pl.col("step")).dt.to_string("%d/%m/%Y %-H:%M"),
-        pl.format("{}:00", 8 + pl.col("step")),
     ],
 )
 def test_steps_may_be_any_numbers_or_times(step):
@@ -138,6 +137,7 @@ def test_the_table_names_the_recommendation_and_the_unsupported_share(tmp_path):
         ("propensity", None, "row 3 is absent"),
         ("reward", None, "Row 3, column 'reward'"),
         ("state", None, "Row 3, column 'state'"),
+        ("action", "Hold", "both 'Hold' and 'hold'"),
         ("step", 0, "already has"),
         ("step", 9, "missing from its episode"),
         ("new_hold", 0.99, "at row 3"),

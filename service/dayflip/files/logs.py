@@ -16,6 +16,8 @@ from dayflip.stats.arrays import Floats, Ints
 
 # A state column of fractions with more distinct values than this is taken to be continuous.
 MOST_FRACTIONS = 100
+# Among more labels than this, two that differ only in case are taken to be generated codes.
+MOST_WORDS = 1000
 
 
 @dataclass(frozen=True)
@@ -38,17 +40,26 @@ class Labels(NamedTuple):
     codes: Ints
 
 
-def labels(table: Table, name: str) -> Labels:
+def labels(table: Table, name: str, *, identifiers: bool = False) -> Labels:
     """The same labels whether a file stores 7 as a number, as 7.0 or as text."""
     column = table.column(name)
     if not column.dtype.is_integer():
         column = table.text(name)
     table.refuse(column, column.is_null(), "needs a value")
     distinct = column.unique()
-    names = distinct.cast(pl.String).str.replace(r"^(-?\d+)[.,]0+$", "$1")
+    names = distinct.cast(pl.String).str.normalize("NFKC").str.replace(r"^(-?\d+)[.,]0+$", "$1")
     names = names.replace(["TRUE", "True", "FALSE", "False"], ["true", "true", "false", "false"])
     # Shorter names first, so that numbers come in their own order.
     ordered = names.unique().to_frame().sort(pl.first().str.len_chars(), pl.first()).to_series()
+    if not identifiers and len(ordered) <= MOST_WORDS:
+        spellings = ordered.str.to_lowercase().str.strip_chars_end(".")
+        if len(repeated := spellings.filter(spellings.is_duplicated())):
+            twins = ordered.filter(spellings == repeated[0])
+            raise InvalidError(
+                f"Column {name!r} has both {twins[0]!r} and {twins[1]!r}. Spell them alike if "
+                "they are one thing, or more differently if they are two.",
+                name,
+            )
     places = names.replace_strict(ordered, pl.int_range(len(ordered), eager=True))
     return Labels(ordered.to_list(), column.replace_strict(distinct, places).to_numpy())
 
@@ -112,7 +123,7 @@ def _episodes(table: Table, columns: LogColumns) -> tuple[Ints, Ints]:
     """Each episode's length, and the order of rows that runs through them one after another."""
     if columns.episode is None:
         return np.ones(len(table), dtype=np.int64), np.arange(len(table))
-    episodes = labels(table, columns.episode).codes
+    episodes = labels(table, columns.episode, identifiers=True).codes
     lengths = np.bincount(episodes)
     if columns.step is None:
         return lengths, np.argsort(episodes, kind="stable")
@@ -144,7 +155,7 @@ def _steps(table: Table, name: str) -> tuple[Ints, bool]:
     table.refuse(column, column.is_null(), "needs a value")
     if column.dtype.is_temporal() or column.dtype.is_integer():
         values = column.to_physical().to_numpy()
-    elif table.holds_text(name) and table.text(name).head(1).str.contains(r"\w[-/: ]\w").any():
+    elif table.holds_text(name) and table.text(name).head(1).str.contains(r"\d[-/: ]\w").any():
         times = read_moments(table, name, None).times
         # Moments are read to the second, so the text settles ties.
         values = pl.select(pl.struct(a=times, b=column).rank("dense")).to_series().to_numpy()

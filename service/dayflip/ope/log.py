@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dayflip.errors import InvalidError
-from dayflip.stats.arrays import Floats, Ints, divide
+from dayflip.stats.arrays import Bools, Floats, Ints, divide
 
 # Names a position in the user's input, such as "episode 3, step 0" or "row 17".
 Where = Callable[[int], str]
@@ -77,14 +77,13 @@ class Layout:
         self.spans = [slice(*ends) for ends in pairwise([*self.starts.tolist(), self.size])]
         self.firsts: Ints = (np.cumsum(lengths) - lengths)[self.order]
 
-    @cached_property
-    def slots(self) -> Ints:
+    def _slots(self) -> Ints:
         """Each row's place within its step."""
         return np.arange(self.size) - self.spread(self.starts)
 
     @cached_property
     def _sources(self) -> Ints:
-        return self.firsts[self.slots] + self.spread(np.arange(self.steps))
+        return self.firsts[self._slots()] + self.spread(np.arange(self.steps))
 
     def pack(self, values: NDArray[Kind]) -> NDArray[Kind]:
         """A reordered copy of values given episode after episode."""
@@ -119,18 +118,14 @@ class Layout:
         return np.add.reduceat(values if times is None else values * times, self.starts)
 
     def by_episode(self, values: Floats) -> Floats:
-        if self.even:
-            sums: Floats = values.reshape(self.steps, self.episodes).sum(axis=0)
-            return sums
-        return total(self.slots, values)
+        sums = np.zeros(self.episodes)
+        for span in self.spans:
+            sums[: span.stop - span.start] += values[span]
+        return sums
 
-    @cached_property
-    def continued(self) -> slice | NDArray[np.bool_]:
+    def continued(self) -> Bools:
         """Selects the rows that have a next step, in the order of those next steps."""
-        if self.even:
-            return slice(self.size - self.episodes)
-        continued: NDArray[np.bool_] = self.slots < self.spread(np.append(self.running[1:], 0))
-        return continued
+        return self._slots() < self.spread(np.append(self.running[1:], 0))
 
 
 class Columns(NamedTuple):

@@ -87,7 +87,7 @@ def _moves(log: Log, states: Ints, count: int, width: int, fold: Ints, most: int
     """None if there are more than `most`. The last step shows no transition, so it is left out."""
     layout, known = log.layout, int(log.layout.starts[-1])
     keys = np.full(layout.size, count)
-    keys[layout.continued] = states[layout.episodes :]
+    keys[layout.continued()] = states[layout.episodes :]
     keys += (states * width + log.actions) * (count + 1)
     keys, move = rank(keys[:known], count * width * (count + 1))
     if len(keys) > most:

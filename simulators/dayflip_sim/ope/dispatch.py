@@ -12,7 +12,7 @@ from dayflip_sim.montecarlo import Figure, replicate
 from dayflip_sim.ope.tables import root_mean_square
 from dayflip_sim.report import print_table
 
-DAYS = (64, 512, 8192)
+DAYS = (64, 512, 4096)
 BINS = 4
 ESTIMATORS = ("wdr", "w-mis", "w-mdr", "tmis")
 NAMES = ("difference in means", *ESTIMATORS)
