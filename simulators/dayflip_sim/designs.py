@@ -1,7 +1,7 @@
 """Ways to run and score an experiment: those of Li et al., and the served engine."""
 
 from collections.abc import Callable, Iterator
-from datetime import date, timedelta
+from datetime import timedelta
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -17,12 +17,11 @@ from dayflip.stats.allocation import neyman
 from dayflip.stats.arrays import Floats, Ints, divide
 from dayflip.stats.values import ArmModel, Fit
 from dayflip.stats.values import Design as ValueModel
-from dayflip_sim.environments.base import Day, Environment, Trajectory
+from dayflip_sim.environments.base import FIRST_DATE, Day, Environment, Trajectory
 from dayflip_sim.stepwise import fitted_effects, fitted_values
 
 EPSILON = 0.05
 JACKKNIFE_GROUPS = 25
-MONDAY = date(2026, 1, 5)
 
 
 class Setting(NamedTuple):
@@ -136,7 +135,7 @@ def run_engine(setting: Setting, rng: np.random.Generator, **options: Any) -> Lo
         options["burn_in"] = setting.burn_in
     experiment = LocalExperiment(Config(id="study", seed=int(rng.integers(2**63)), **options))
     for number, day in enumerate(setting.play(rng)):
-        today = MONDAY + timedelta(number)
+        today = FIRST_DATE + timedelta(number)
         experiment.observe(today, day.play(experiment.assign(today, day.state).action))
     return experiment
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rich import box
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
 from dayflip.errors import InvalidError
@@ -22,21 +22,23 @@ Series = Mapping[str, Sequence[tuple[float, float]]]
 def progress() -> Progress:
     """A bar on standard error that leaves nothing behind, and is silent in a pipe."""
     console = Console(stderr=True)
-    columns = [*Progress.get_default_columns(), MofNCompleteColumn()]
+    name = TextColumn("{task.description}", markup=False)
+    columns = [name, BarColumn(None), MofNCompleteColumn(), TimeRemainingColumn(compact=True)]
     return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Print a table that can be pasted into Markdown. No cell is read as markup."""
+    """Print a table; in a pipe, as Markdown. No cell is read as markup."""
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 1000
-    table = Table(box=box.MARKDOWN)
+    table = Table(box=box.SIMPLE_HEAD if console.is_terminal else box.MARKDOWN)
     for name in header:
         table.add_column(name, overflow="fold")
     for row in rows:
         table.add_row(*row)
-    console.print(title, style="bold")
+    if title:
+        console.print(title, style="bold")
     console.print(table)
 
 

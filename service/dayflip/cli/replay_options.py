@@ -36,7 +36,7 @@ def read_replay(file: Path, lift: str, history_days: int, days: int, **values: A
 
     # A plan refuses a lift of zero, but a replay of one is an A/A test.
     none = lift.strip("+-.0%") == "" and "0" in lift
-    share = 0.0 if none else parse(Goal, dict.fromkeys(Goal.model_fields) | {"lift": lift}).lift
+    share = 0.0 if none else parse(Goal, {"lift": lift}).lift
     options = parse(HistoryOptions, values)
     config, series, reading = read_history(read_table(file, options), options)
     show_reading(plain_console(), reading)

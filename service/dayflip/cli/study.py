@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from dayflip.cli import study_ope
 from dayflip.cli.knobs import MARKETS, build, flag, knob_options
 from dayflip.cli.replay_options import read_replay, replay_options
 from dayflip.cli.study_options import study_options
@@ -142,3 +143,4 @@ add_study("city", "city", COMPARED, days=(7, 10))
 add_study(
     "carry-over", "carry-over", ("dayflip", "unpaired"), turns_at=(16, 0, 3), washout=(0, 3, 6)
 )
+command.add_command(study_ope.command)

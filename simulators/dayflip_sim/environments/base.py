@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import date
 from itertools import islice
 from typing import Annotated, Any, NamedTuple
 
@@ -11,6 +12,9 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from dayflip.stats.arrays import Floats
+
+FIRST_DATE = date(2026, 1, 5)
+"""Fixed, because a day's draw depends on its date as well as on the seed."""
 
 Trajectory = dict[str, Floats]
 Policy = Callable[[int, ArrayLike], int]
