@@ -56,6 +56,7 @@ def test_spellings_of_an_instant(spelling):
     "lines",
     [
         ("when,hr", "2024-01-31,14.5"),
+        ("when,small", "2024-01-31 14:30,2.6E-01"),
         ("Date,Time", "31/01/2024,14:30"),
         ("day,hour", "20240131,2:30 PM"),
         ("day,hour,timestamp", "2024-01-30,1,2024-01-31 14:30"),

@@ -46,7 +46,7 @@ SAME = {
     "thousands": CLEAN.replace("1200.5", '"1,200.5"').encode(),
     "parquet": written(FRAME.write_parquet),
     "json lines": written(FRAME.write_ndjson),
-    "xlsx": workbook(a=[[], ["Sales"], [], FRAME.columns, *FRAME.rows()], empty=[]),
+    "xlsx": workbook(a=[[], ["Sales"], [], FRAME.columns, *FRAME.rows()], notes=[["Hello"]]),
 }
 
 
@@ -80,6 +80,7 @@ def test_an_ambiguous_number_is_never_guessed(content, point, comma):
 
 def test_another_column_can_settle_the_decimal_mark():
     assert read_table(b"a;b\n1.234;0,5\n").numbers("a") == [1234]
+    assert read_table(workbook(a=[["a", "b"], ["1.234", "0,5"]])).numbers("a") == [1234]
     assert read_table(b"a;b\n1.234;0.5\n").numbers("a") == [1.234]
 
 
@@ -101,7 +102,7 @@ def test_a_workbook_keeps_digits_dates_and_row_numbers():
 
 
 def test_one_of_several_sheets_must_be_chosen():
-    content = workbook(north=[["x"], [1]], south=[["x"], [2]])
+    content = workbook(north=[["x", "y"], [1, 1]], south=[["x", "y"], [2, 2]])
     with pytest.raises(InvalidError, match="north, south"):
         read_table(content)
     assert read_table(content, Dialect(sheet="south")).numbers("x") == [2]

@@ -31,8 +31,8 @@ class Cells(NamedTuple):
     names: list[str]
     frame: pl.LazyFrame
     rows: Sequence[int] | pl.Series
-    # Spreadsheets that write decimal commas separate fields with something else.
     may_use_decimal_comma: bool = False
+    """Whether 1.234 may be a thousand: in a workbook's text, or where no comma separates fields."""
 
 
 def read_cells(content: bytes, dialect: Dialect, max_cells: float) -> Cells:
@@ -128,7 +128,8 @@ def _workbook(content: bytes, sheet: str | None, max_cells: float) -> Cells:
     book = fastexcel.read_excel(content)
     sheets = book.sheet_names
     if sheet is None and len(sheets) > 1:
-        sheets = [name for name in sheets if book.load_sheet(name).height] or sheets
+        # Notes and empty sheets have no second column.
+        sheets = [name for name in sheets if book.load_sheet(name).width > 1] or sheets
     if sheet not in sheets and (sheet is not None or len(sheets) != 1):
         raise InvalidError(f"Set the option sheet to one of: {', '.join(sheets)}.", "sheet")
     sheet = sheet or sheets[0]
@@ -140,7 +141,8 @@ def _workbook(content: bytes, sheet: str | None, max_cells: float) -> Cells:
     header = _header_index(titles)
     # Read again from the header down, so that numbers and dates keep their types.
     body = book.load_sheet(sheet, header_row=None, skip_rows=header + 1, schema_sample_rows=None)
-    return _under_header("xlsx", titles[header], body.to_polars(), header)
+    cells = _under_header("xlsx", titles[header], body.to_polars(), header)
+    return cells._replace(may_use_decimal_comma=True)
 
 
 def _under_header(

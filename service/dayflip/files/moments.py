@@ -15,7 +15,9 @@ TIME_OF_DAY = (
     r"(?i)(?:^|[T\s,]+)(?<hour>\d{1,2}):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d)(?:[.,]\d+)?)?"
     r"\s*(?<half>[ap]m)?\s*(?<zone>Z|UTC|GMT|(?<ahead>[+-]\d\d)(?::?(?<ahead_minutes>\d\d))?)?$"
 )
-LOOKS_LIKE_DATE = r"^(\d{1,4}[-/. ]\w{1,9}[-/. ]\d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{4})"
+LOOKS_LIKE_DATE = (
+    r"^(\d{1,4}[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{1,4}|[A-Za-z]{3,9} \d{1,2},? \d{4})"
+)
 CERTAIN_FORMATS = ("%Y %m %d", "%d %B %Y", "%d %B %y", "%B %d %Y")
 ORDERED_FORMATS = {"day-first": ("%d %m %Y", "%d %m %y"), "month-first": ("%m %d %Y", "%m %d %y")}
 YEARS = (1950, 2200)
@@ -56,7 +58,7 @@ def _find_time(table: Table) -> str:
     if len(dated) == 1:
         return dated[0]
     raise InvalidError(
-        f"{'Several columns hold' if dated else 'No column seems to hold'} dates. Set the option"
+        f"{'Several columns hold' if dated else 'No column spells out'} dates. Set the option"
         f" time to one of: {', '.join((dated or table.columns)[:40])}.",
         "time",
     )

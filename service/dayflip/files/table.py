@@ -10,6 +10,7 @@
 import csv
 import math
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -53,7 +54,7 @@ def read_table(
 
 def plain_name(name: str) -> str:
     """A name as it is matched: `Net Sales`, `net_sales` and `NetSales` are one."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 @contextmanager
