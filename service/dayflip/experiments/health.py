@@ -147,7 +147,9 @@ def _outlying_day(panel: Panel, reward: Estimate) -> Iterator[HealthWarning]:
     rows = np.flatnonzero(~np.isnan(residuals))
     cells = 2 * panel.market[rows] + panel.draws.action[rows]
     spreads = np.zeros(len(residuals))
-    spreads[rows] = checks.outlying(residuals[rows], cells, ALPHA, OUTLYING_SPREADS)
+    # A day that the model knew to be hard, such as a holiday, is allowed a larger miss.
+    surprises = residuals * np.sqrt(reward.measure.forecasts.weight.clip(0, 1))
+    spreads[rows] = checks.outlying(surprises[rows], cells, ALPHA, OUTLYING_SPREADS)
     rows = reward.rows
     pull = np.abs(residuals[rows] * panel.draws.sign[rows] * reward.weight) / len(rows)
     if len(found := rows[(spreads[rows] > 0) & (pull > reward.mean.se / 2)]):

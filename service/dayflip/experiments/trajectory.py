@@ -13,7 +13,8 @@ from dayflip.errors import InvalidError
 from dayflip.experiments.config import Config
 from dayflip.stats.arrays import Bools, Floats, divide
 
-MAX_MAGNITUDE = 1e18
+MAX_MAGNITUDE, MIN_MAGNITUDE = 1e18, 1e-30
+"""Larger values are refused and smaller ones count as 0, so that cubes and ratios stay finite."""
 
 Columns = Mapping[str, Sequence[float | None] | Floats]
 
@@ -50,7 +51,7 @@ def read_trajectory(config: Config, market: str, day: date, columns: Columns) ->
         row, step = np.argwhere(huge)[0]
         name = list(config.columns)[row]
         raise _too_large(f"{name!r} at step {step} of {day}", f"trajectory.{name}")
-    return values
+    return values * (np.abs(values) >= MIN_MAGNITUDE)
 
 
 def read_state(config: Config, state: Mapping[str, float | None] | None) -> Floats:
@@ -64,7 +65,7 @@ def read_state(config: Config, state: Mapping[str, float | None] | None) -> Floa
                 f"The nmdp design draws by the day's first state: send a number for {name!r}.",
                 f"state.{name}",
             )
-    return values
+    return values * (np.abs(values) >= MIN_MAGNITUDE)
 
 
 def undeclared(config: Config, columns: Columns) -> list[str]:

@@ -7,6 +7,7 @@ uses none of that pair's outcomes (Rasmussen and Williams 2006, section 5.4.2).
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import special
 from scipy.linalg import lapack
 
 from dayflip.stats.arrays import Floats, Ints
@@ -70,32 +71,33 @@ class Window:
         """Raise the restricted likelihood by MacKay's fixed point, from the prior and `noise`.
 
         A variance is multiplied by what it explains over what it would explain by chance. The
-        terms also move as one, so that they all fade together where nothing can be predicted.
+        terms also move as one, and are scaled at the end by the chance, from even odds, that they
+        beat noise alone. So they cost little where nothing can be predicted.
         """
-        prior, design = self.terms.prior, np.column_stack([np.ones(len(action)), action])
+        prior, spread = self.terms.prior, np.ptp(outcome)
+        now = Variances(prior, noise)
+        if not spread or len(action) < 4:
+            return now
+        outcome = (outcome - outcome[0]) / spread
         scale, own, own_noise = 1.0, np.ones(len(prior)), np.ones(2)
-        centred = outcome - outcome[0]
-        spread = np.abs(centred).max()
-        for _ in range(ROUNDS if spread and len(action) > 3 else 0):
-            now = Variances(scale * own * prior, own_noise * noise)
-            precision = _inverse(self.factor(now, action))
-            pulled = precision @ design
-            precision -= pulled @ _solve(design.T @ pulled, pulled.T)
-            residual = precision @ (centred / spread)
-            misfit = residual @ (centred / spread)
-            if misfit < 1e-12 * precision.trace():
+        fit = _restricted(self.factor(now, action), outcome, action)
+        for _ in range(ROUNDS):
+            if fit is None:
                 break
-            residual *= np.sqrt((len(action) - 1 - np.ptp(action)) / misfit)
-            seen = self._traces(np.outer(residual, residual)) * now.terms
-            chance = self._traces(precision) * now.terms
-            noise_seen = np.bincount(action, residual**2, 2) * now.noise
-            noise_chance = np.bincount(action, precision.diagonal(), 2) * now.noise
+            seen = self._traces(np.outer(fit.residual, fit.residual)) * now.terms
+            chance = self._traces(fit.precision) * now.terms
+            noise_seen = np.bincount(action, fit.residual**2, 2) * now.noise
+            noise_chance = np.bincount(action, fit.precision.diagonal().clip(0), 2) * now.noise
             together = _step(seen.sum(), chance.sum(), scale, SCALE_TIE)
             noise_together = _step(noise_seen.sum(), noise_chance.sum(), 1 / scale, SCALE_TIE)
             scale *= float(together / noise_together) ** 2
             own *= _step(seen / together, chance, own, TERM_TIE)
             own_noise *= _step(noise_seen / noise_together, noise_chance, own_noise, ARM_TIE)
-        return Variances(scale * own * prior, own_noise * noise)
+            now = Variances(scale * own * prior, own_noise * noise)
+            fit = _restricted(self.factor(now, action), outcome, action)
+        flat = _restricted(np.diag(np.sqrt(now.noise[action])), outcome, action)
+        belief = special.expit(fit.likelihood - flat.likelihood) if fit and flat else 1.0
+        return Variances(now.terms * max(belief, 1e-3), now.noise)
 
     def _traces(self, matrix: Floats) -> Floats:
         """For each term, the trace of `matrix` times the term's covariance."""
@@ -166,14 +168,29 @@ def _forecast(
     return Forecast(control, effect, informed * 1.0)
 
 
-def _inverse(factor: Floats) -> Floats:
-    root: Floats = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-    return root.T @ root
+class _Restricted(NamedTuple):
+    """With level and effect projected out, and the variances' common factor at its best."""
+
+    precision: Floats
+    residual: Floats
+    likelihood: float
 
 
-def _solve(square: Floats, right: Floats) -> Floats:
-    """The ridge stands in for an effect that cannot be told from the level, with one arm."""
-    return np.linalg.inv(square + 1e-12 * square[0, 0] * np.eye(2)).astype(float) @ right
+def _restricted(factor: Floats, outcome: Floats, action: Ints) -> _Restricted | None:
+    """None if level and effect alone fit exactly."""
+    design = _data(outcome, action)[:, : 1 + np.ptp(action)]
+    root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    precision = root.T @ root
+    pulled = precision @ design
+    gram = design.T @ pulled
+    precision -= pulled @ np.linalg.solve(gram, pulled.T)
+    residual = precision @ outcome
+    misfit, freedom = residual @ outcome, len(action) - len(gram)
+    if misfit < 1e-14 * precision.trace():
+        return None
+    volume = np.log(root.diagonal()).sum() - np.linalg.slogdet(gram)[1] / 2
+    likelihood = volume - freedom / 2 * np.log(misfit)
+    return _Restricted(precision, residual * np.sqrt(freedom / misfit), float(likelihood))
 
 
 def _step(seen: Floats, chance: Floats, offset: Floats | float, tie: float) -> Floats:

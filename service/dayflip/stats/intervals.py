@@ -87,11 +87,14 @@ class Clusters(NamedTuple):
         """`weight`, pulled toward equal until it moves the mean by at most `PULL` errors.
 
         Weights lower the error but estimate a weighted effect, which differs from the plain one
-        if the policy works differently on unusual days. The bound holds whatever that difference.
+        if the policy works differently on unusual days. The bound holds whatever that difference,
+        and the weights are given up as the difference goes from two of its own errors to three.
         """
         plain = self.mean(scores)
-        moved = abs(float(np.mean((weight - 1) * (scores - plain.value))))
-        return 1 + min(float(divide(PULL * plain.se, moved, 1.0)), 1.0) * (weight - 1)
+        moved = self.mean((weight - 1) * (scores - plain.value))
+        allowed = divide(PULL * plain.se, abs(moved.value), 1.0)
+        doubt = divide(abs(moved.value), moved.se) - 2
+        return np.asarray(1 + allowed.clip(0, 1) * (1 - doubt).clip(0, 1) * (weight - 1))
 
 
 def running_intervals(totals: Floats, sizes: Floats, level: float) -> tuple[Floats, Floats]:

@@ -157,12 +157,13 @@ class ArmModel:
 def _ridge(rows: Moments, states: int) -> tuple[Floats, Floats]:
     """The penalised inverse of the states' cross-products, and the residual degrees of freedom.
 
-    The penalty is worth one observation for each state, in units of the state's own spread.
+    The penalty is worth three observations for each state, in units of the state's own spread.
+    With less, the noise in a slope from four days inflates the errors of the step before it.
     """
     square = rows.second[:, :states, :states]
     spread = np.sqrt(np.einsum("tii->ti", square))
     units = spread[:, :, None] * spread[:, None, :]
-    penalty = (states / np.maximum(rows.count, 1))[:, None, None] * np.eye(states)
+    penalty = (3 * states / np.maximum(rows.count, 1))[:, None, None] * np.eye(states)
     inverse = divide(np.linalg.inv(divide(square, units) + penalty), units)
     hat = inverse @ square
     used = 2 * np.einsum("tii->t", hat) - np.einsum("tij,tji->t", hat, hat)
