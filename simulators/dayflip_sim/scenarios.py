@@ -136,7 +136,7 @@ def _completion(world: World, rng: np.random.Generator) -> World:
     def counts(demand: Floats, rate: float) -> dict[str, Floats]:
         requests = rng.poisson(demand)
         trips = rng.binomial(requests, (rate + luck - demand / demand.mean() / 10).clip(0, 1))
-        return {"requests": requests * 1.0, "trips": trips * 1.0}
+        return {"requests": requests.astype(float), "trips": trips.astype(float)}
 
     metrics = [{"id": "completion", "column": "trips", "per": "requests"}]
     return replace(

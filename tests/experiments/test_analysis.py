@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from pytest import approx
 
 from dayflip.experiments.config import Config
 from dayflip.experiments.local import LocalExperiment
@@ -56,7 +55,7 @@ def test_the_online_estimate_follows_from_the_ledger(design):
         if row.phase == "adaptive"
     ]
     online = experiment.ate().online
-    assert (online.estimate, online.days) == (approx(np.mean(scores)), 32)
+    assert (online.estimate, online.days) == (pytest.approx(np.mean(scores)), 32)
 
 
 def test_the_order_of_the_days_changes_nothing():
@@ -73,13 +72,18 @@ def test_the_units_of_the_reward_change_nothing(scale, shift):
         plain.reward * scale + shift, plain.treated["reward"] * scale + shift
     )
     before, after = run(plain).ate(), run(moved).ate()
-    assert (after.estimate / scale, after.se / scale) == approx((before.estimate, before.se), 1e-5)
+    assert (after.estimate / scale, after.se / scale) == pytest.approx(
+        (before.estimate, before.se), 1e-5
+    )
 
 
 def test_a_constant_reward_has_no_effect():
     flat = np.full(world().reward.shape, 10.1)
     result = run(world().with_rewards(flat, flat)).ate()
-    assert (result.estimate, result.sequential.decision) == (approx(0, abs=1e-12), "continue")
+    assert (result.estimate, result.sequential.decision) == (
+        pytest.approx(0, abs=1e-12),
+        "continue",
+    )
     assert result.p_value > 0.5
     assert result.warnings == []
 
@@ -101,7 +105,7 @@ def test_missing_steps_are_filled_and_a_mostly_missing_day_left_out():
     after, result = experiment.analysis().ledger(), experiment.ate()
     assert (after[3].flags, after[3].mean_reward) == (
         ["filled"],
-        approx(before[3].mean_reward, 0.05),
+        pytest.approx(before[3].mean_reward, 0.05),
     )
     assert (after[4].flags, after[4].mean_reward) == (["mostly_missing"], None)
     assert (result.days.left_out, codes(result)) == (1, ["mostly_missing"])
@@ -128,12 +132,12 @@ def test_the_sequence_waits_for_a_late_day_until_the_deadline():
     experiment = run(world(40))
     timeline = experiment.analysis().timeline()
     assert (timeline[-1].ci, timeline[-1].sequential_ci) == (
-        approx(experiment.ate().ci),
+        pytest.approx(experiment.ate().ci),
         experiment.ate().sequential.ci,
     )
     change(experiment, 35, trajectory=None)
     waiting = experiment.ate()
-    assert waiting.sequential.ci == approx(timeline[16].sequential_ci, rel=0.02)
+    assert waiting.sequential.ci == pytest.approx(timeline[16].sequential_ci, rel=0.02)
     assert waiting.warnings == []
     experiment.assign(START + timedelta(44))
     assert experiment.ate().sequential.ci != waiting.sequential.ci
@@ -161,8 +165,10 @@ def test_markets_are_pooled_by_their_days_whatever_their_size():
     for offset in range(14):
         del experiment.days["market 1", START + timedelta(offset)]
     result = experiment.ate()
-    assert [market.weight for market in result.markets[:2]] == approx([28 / 322, 14 / 322])
-    assert result.estimate == approx(sum(one.weight * one.estimate for one in result.markets))
+    assert [market.weight for market in result.markets[:2]] == pytest.approx([28 / 322, 14 / 322])
+    assert result.estimate == pytest.approx(
+        sum(one.weight * one.estimate for one in result.markets)
+    )
     assert result.relative.ci[0] < 0.05 < result.relative.ci[1]
     assert result.allocation is None
     assert experiment.ate(market="market 3").ci == result.markets[3].ci
@@ -180,8 +186,8 @@ def test_a_ratio_is_that_of_the_totals():
     counts = STRAINS["ratio"](world(100), np.random.default_rng(6))
     control, treated = (counts.mean("trips", arm) / counts.mean("requests", arm) for arm in (0, 1))
     (metric,) = run(counts).ate().metrics
-    assert metric.baseline == approx(control, abs=0.005)
-    assert metric.estimate == approx(treated - control, abs=3 * metric.se)
+    assert metric.baseline == pytest.approx(control, abs=0.005)
+    assert metric.estimate == pytest.approx(treated - control, abs=3 * metric.se)
     assert metric.se < 0.01
 
 

@@ -39,14 +39,15 @@ def test_value_and_variance_approach_their_closed_forms(design, days):
     assert_allclose(fit.value.level, days[0].mean())
 
 
-def test_tmdp_equals_regressions_on_the_raw_days(days):
+def test_tmdp_equals_ridge_regressions_on_the_raw_days(days):
     rewards, states = days
     value, variance = np.zeros(len(rewards)), 0
     for step in reversed(range(12)):
         target = rewards[:, step] + value
-        value = np.polyval(np.polyfit(states[:, step, 0], target, 1), states[:, step, 0])
+        state = states[:, step, 0] - states[:, step, 0].mean()
+        value = target.mean() + state * (state @ target) / (state @ state + 3 * state.var())
         variance += (target - value).var(ddof=2)
-    assert_allclose(learn("tmdp", *days).fit().variance, variance / 12, rtol=0.005)
+    assert_allclose(learn("tmdp", *days).fit().variance, variance / 12, rtol=1e-6)
 
 
 def test_mdp_equals_least_squares_temporal_differences(days):

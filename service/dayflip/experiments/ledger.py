@@ -40,7 +40,7 @@ def ran_other_arm(panel: Panel, row: int) -> bool:
     day = panel.days[row]
     if day.draw is None or day.ran is None or day.interrupted:
         return False
-    return day.ran != (0 if panel.config.aa else day.draw.action)
+    return bool(day.ran != (0 if panel.config.aa else day.draw.action))
 
 
 class Ledger(Sequence[LedgerRow]):

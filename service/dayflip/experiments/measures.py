@@ -174,7 +174,8 @@ class Estimate:
         end = pair.max() + 1 if panel.stopped else (latest + 1 - panel.origin) // 2
         known = (pair < due.min(initial=end)) & ~np.isnan(self._forward)
         pairs, index = np.unique(pair[known], return_inverse=True)
-        return pairs, np.bincount(index, self._forward[known]) * 1.0, np.bincount(index) * 1.0
+        totals, sizes = np.bincount(index, self._forward[known]), np.bincount(index)
+        return pairs, totals.astype(float), sizes.astype(float)
 
     def _running(self, level: float) -> list[Interval | None]:
         _, totals, sizes = self.settled

@@ -85,7 +85,7 @@ class Panel:
     @cached_property
     def missing_steps(self) -> Floats:
         """How many of the reward's steps were sent as null; a skipped hour is not one."""
-        counts = np.isnan(self.values[:, 0]).sum(1).astype(float)
+        counts: Floats = np.isnan(self.values[:, 0]).sum(1).astype(float)
         for row in np.flatnonzero(self.observed & (counts > 0)):
             sent = self.days[row].trajectory
             counts[row] = 0 if sent is None else np.isnan(sent[0]).sum()
@@ -94,7 +94,7 @@ class Panel:
     @cached_property
     def sparse(self) -> Bools:
         """Observed, but with too few of the reward's steps to count."""
-        return self.observed & mostly_missing(self.config, self.values[:, 0])
+        return np.asarray(self.observed & mostly_missing(self.config, self.values[:, 0]))
 
     def steps(self, column: str) -> Floats:
         """(days, steps after the washout) with gaps filled; NaN for a day that does not count."""

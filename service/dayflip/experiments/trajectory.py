@@ -51,7 +51,7 @@ def read_trajectory(config: Config, market: str, day: date, columns: Columns) ->
         row, step = np.argwhere(huge)[0]
         name = list(config.columns)[row]
         raise _too_large(f"{name!r} at step {step} of {day}", f"trajectory.{name}")
-    return values * (np.abs(values) >= MIN_MAGNITUDE)
+    return np.where(np.abs(values) < MIN_MAGNITUDE, 0.0, values)
 
 
 def read_state(config: Config, state: Mapping[str, float | None] | None) -> Floats:
@@ -65,7 +65,7 @@ def read_state(config: Config, state: Mapping[str, float | None] | None) -> Floa
                 f"The nmdp design draws by the day's first state: send a number for {name!r}.",
                 f"state.{name}",
             )
-    return values * (np.abs(values) >= MIN_MAGNITUDE)
+    return np.where(np.abs(values) < MIN_MAGNITUDE, 0.0, values)
 
 
 def undeclared(config: Config, columns: Columns) -> list[str]:

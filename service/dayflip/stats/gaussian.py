@@ -165,7 +165,7 @@ def _forecast(
     effect = (gram[:, 1, 2] - gram[:, 0, 1] * gram[:, 0, 2] / weight) / contrast
     level = (gram[:, 0, 2] - gram[:, 0, 1] * effect) / weight
     control = outcome - errors[:, 2] + level * errors[:, 0] - effect * (data[:, 1] - errors[:, 1])
-    return Forecast(control, effect, informed * 1.0)
+    return Forecast(control, effect, informed.astype(float))
 
 
 class _Restricted(NamedTuple):

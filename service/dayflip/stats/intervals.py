@@ -65,7 +65,9 @@ class Clusters(NamedTuple):
         return cls(cell, sizes.reshape(len(markets), len(pairs)).astype(float))
 
     def sums(self, values: Floats) -> Floats:
-        return np.bincount(self.cell, values, self.sizes.size).reshape(self.sizes.shape) * 1.0
+        return (
+            np.bincount(self.cell, values, self.sizes.size).reshape(self.sizes.shape).astype(float)
+        )
 
     def market_means(self, values: Floats) -> Floats:
         """For each day, the mean of its market's values."""
@@ -118,7 +120,7 @@ def pairs_to_decide(means: Floats, gap: float, level: float, most: int = 250) ->
     None if it is there already, or would take more than `most`.
     """
     count = len(means) + np.arange(most + 1)
-    radius = _radius(means.var(ddof=1) * (count - 1), count * 1.0, count, level)
+    radius = _radius(means.var(ddof=1) * (count - 1), count.astype(float), count, level)
     return int(np.argmax(radius < gap)) or None
 
 

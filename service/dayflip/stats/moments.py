@@ -32,7 +32,7 @@ class Moments:
 
     def add(self, rows: Floats) -> Self:
         """One more vector for each member of the batch; one with a NaN in it is passed over."""
-        whole = ~np.isnan(rows).any(-1)
+        whole = np.asarray(~np.isnan(rows).any(-1))
         count = self.count + whole
         gap = np.where(whole[..., None], rows - self.mean, 0.0)
         step = gap / np.maximum(count, 1)[..., None]

@@ -112,8 +112,8 @@ def _tuned(window: Window, outcome: Floats, draws: Draws, rows: Ints) -> Varianc
 
 def _noise(draws: Draws) -> Floats:
     """The arms' noise as the latest probability implies it: the allocation saw every step."""
-    odds = draws.probability[-1] / (1 - draws.probability[-1])
-    return np.array([1 / odds, odds]) * max(odds, 1 / odds)
+    odds = float(draws.probability[-1] / (1 - draws.probability[-1]))
+    return np.array([1.0, odds**2] if odds > 1 else [odds**-2, 1.0])
 
 
 def _score_variance(
@@ -124,4 +124,4 @@ def _score_variance(
     shared = np.maximum(variance - variances.noise[draws.action], 0)
     own = (shared + treatment) / p + (shared + control) / (1 - p)
     own -= draws.paired * covariance / np.maximum(p, 1 - p) ** 2
-    return (own + own[mate]) / 2
+    return np.asarray((own + own[mate]) / 2)

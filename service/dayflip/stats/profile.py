@@ -24,7 +24,9 @@ def fill_steps(days: Floats, profile: Floats) -> Floats:
     own = present_mean(rows, 1)[:, None]
     usual = present_mean(np.where(gaps, np.nan, profile), 1)[:, None]
     # Scaling up from steps that hold almost none of a day's volume would blow up their noise.
-    scalable = (usual > 0.1 * profile.mean()) & (profile.min() >= 0) & ~(rows < 0).any(1)[:, None]
+    scalable = (
+        (usual > 0.1 * profile.mean()) & (profile.min() >= 0) & ~(rows < 0).any(1, keepdims=True)
+    )
     guess = np.where(scalable, profile * divide(own, usual), profile + own - usual)
     filled = days.copy()
     filled[partial] = np.where(gaps, guess, rows)
