@@ -10,6 +10,7 @@ from dayflip.api import days, experiments, files, health, loop, ofrep, ope, plan
 from dayflip.api.access import Gate
 from dayflip.api.front import Front
 from dayflip.api.hub import MIB, Hub
+from dayflip.dashboard import routes as dashboard
 from dayflip.settings import ServerSettings
 
 
@@ -47,4 +48,5 @@ def create_app(settings: ServerSettings) -> Front:
     app.include_router(ope.router)
     app.include_router(health.checks)
     app.include_router(health.router)
+    app.include_router(dashboard.router)
     return Front(app, hub, Gate(hub, settings.rate_limit))

@@ -1,0 +1,1 @@
+"""The dashboard: static files that call the HTTP API from the browser."""
