@@ -60,6 +60,12 @@ def test_a_constant_history_gives_a_plan(level, needed):
     assert make_plan(CONFIG, daily(np.full(30, level)), Goal(runs=10)).days_needed == needed
 
 
+def test_a_stray_date_does_not_change_the_plan():
+    series = daily(np.random.default_rng(3).normal(100, 5, 30))
+    stray = {"default": {date(2005, 1, 1): np.ones((1, 1))} | series["default"]}
+    assert make_plan(CONFIG, stray, Goal(runs=10)) == make_plan(CONFIG, series, Goal(runs=10))
+
+
 def test_a_short_history_is_refused():
     with pytest.raises(InvalidError, match="at least 28 days"):
         make_plan(CONFIG, daily(np.ones(27)), Goal())

@@ -56,6 +56,11 @@ def test_a_second_outcome_is_not_taken_for_a_covariate(frame):
     assert read(frame, covariates="none").config.covariates == []
 
 
+def test_an_absurd_covariate_is_named(frame):
+    with pytest.raises(InvalidError, match=r"Row 2, column 'rain'.*too large"):
+        read(frame.with_columns(pl.col("rain") * 1e300))
+
+
 def test_another_order_of_columns_is_not_guessed_at(frame):
     frame = frame.select("rain", "when", "sales")
     with pytest.raises(InvalidError, match="option reward"):

@@ -30,7 +30,7 @@ async def plan(
 ) -> PlanReply:
     """How many days a test needs, by replaying a history file. Nothing is stored.
 
-    It takes about ten seconds. In a URL, a lift of 3% is `0.03` or `3%25`.
+    A year of one market takes about ten seconds. In a URL, a lift of 3% is `0.03` or `3%25`.
     """
     return await within_limits(hub, partial(_plan, await request.body(), query))
 

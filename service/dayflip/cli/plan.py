@@ -46,7 +46,9 @@ def command(file: Path, plot: Path | None, as_json: bool, **values: Any) -> None
             config, series, goal, lambda done, total: bar.update(task, completed=done, total=total)
         )
     if as_json:
-        console.print_json(data=plan.model_dump() | {"reading": reading.model_dump(mode="json")})
+        console.print_json(
+            data=plan.model_dump(mode="json") | {"reading": reading.model_dump(mode="json")}
+        )
     else:
         _show(console, plan)
     if plot:
@@ -65,5 +67,8 @@ def _show(console: Console, plan: Plan) -> None:
         ours = (lift(row.detectable), f"{row.power:.0%}")
         table.add_row(str(row.days), *ours, lift(row.plain_detectable), f"{row.plain_power:.0%}")
     console.print(table)
-    console.print(f"From {plan.runs} replays, each after {plan.history_days} days of history.")
+    console.print(
+        f"From {plan.runs} replays a row within {plan.first} to {plan.last}, each after"
+        f" {plan.history_days} days of history."
+    )
     console.print(plan.sentence, style="bold")

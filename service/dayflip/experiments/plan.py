@@ -7,7 +7,7 @@ is the share of those thresholds below a lift, and the smallest detectable lift 
 
 import math
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import date, timedelta
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -24,10 +24,12 @@ from dayflip.stats.profile import fill_steps
 
 DURATIONS = (8, 14, 28, 56, 112)
 MIN_DAYS = 28
+LONGEST_GAP = 14
 LONGEST_PLAN = 3650
 # Market-days to replay by default, history included: about ten seconds' work.
 BUDGET = 40_000
-RUNS = (24, 200)
+# With fewer runs, a predicted power could be ten points out.
+RUNS = (60, 200)
 
 Progress = Callable[[int, int], None]
 
@@ -40,7 +42,7 @@ class Goal(Settings):
         56, ge=0, le=365, description="Days of history that the experiment will start with."
     )
     runs: int | None = Field(
-        None, ge=10, le=2000, description="Replays; by default as many as take about ten seconds."
+        None, ge=10, le=2000, description="Replays of each duration; by default 60 to 200."
     )
     seed: int = Field(0, ge=0, lt=2**32, description="Fixes the replays' draws.")
 
@@ -84,6 +86,9 @@ class Plan(Record):
     days_saved: int | None
     durations: list[Duration]
     """Those replayed. Past the last, the detectable lift is taken to fall as 1/√days."""
+    first: date
+    last: date
+    """The stretch of the history that was replayed."""
     history_days: int
     runs: int
 
@@ -97,9 +102,8 @@ def make_plan(
     max_work: float = math.inf,
 ) -> Plan:
     """`max_work` is the most market-days that may be replayed."""
-    _, length = span(series)
-    if (count := len({day for own in series.values() for day in own})) < MIN_DAYS:
-        raise InvalidError(f"A plan needs at least {MIN_DAYS} days of history; there are {count}.")
+    series = _longest_stretch(series)
+    first, length = span(series)
     history = min(goal.history_days, length // 3)
     # Leave room for the replays to start on different dates.
     durations = [days for days in DURATIONS if days <= 0.8 * (length - history)]
@@ -137,6 +141,8 @@ def make_plan(
         plain_days_needed=plainly,
         days_saved=plainly - needed if plainly and needed else None,
         durations=rows,
+        first=first,
+        last=first + timedelta(length - 1),
         history_days=history,
         runs=runs,
     )
@@ -161,6 +167,23 @@ def days_to_detect(lift: float, durations: list[int], detectable: list[float | N
         share = math.log(lifts[last] / lift) / math.log(lifts[last] / lifts[last + 1])
         days = durations[last] * (durations[last + 1] / durations[last]) ** share
     return 2 * math.ceil(round(days, 6) / 2) if days <= LONGEST_PLAN else None
+
+
+def _longest_stretch(series: Series) -> Series:
+    """Replays in a long gap, such as a mistyped year opens, would find nothing."""
+    dates = np.unique([day.toordinal() for own in series.values() for day in own])
+    kept = max(np.split(dates, np.flatnonzero(np.diff(dates) > LONGEST_GAP + 1) + 1), key=len)
+    if len(kept) < MIN_DAYS:
+        raise InvalidError(
+            f"A plan needs at least {MIN_DAYS} days of history with no gap of over {LONGEST_GAP}"
+            f" days; there are {len(kept)}."
+        )
+    first, last = date.fromordinal(kept[0]), date.fromordinal(kept[-1])
+    within = {
+        market: {day: values for day, values in own.items() if first <= day <= last}
+        for market, own in series.items()
+    }
+    return {market: own for market, own in within.items() if own}
 
 
 def _thresholds(estimate: Floats, margin: Floats, baseline: Floats, lift: float) -> Floats:

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from dayflip.errors import InvalidError
 from dayflip.experiments.config import MAX_COVARIATES, MAX_MARKETS, MINUTES_A_DAY, Config
+from dayflip.experiments.trajectory import MAX_MAGNITUDE
 from dayflip.files.days import cut_days
 from dayflip.files.layout import HistoryOptions, Reading
 from dayflip.files.markets import find_market_column, listed, rows_by_label
@@ -148,7 +149,8 @@ def _covariates(
         raise InvalidError(
             f"Set the option covariates to at most {MAX_COVARIATES} of the columns.", "covariates"
         )
-    values = np.array([table.numbers(reward), *columns.values()])
+    # Larger values are refused later, with their row.
+    values = np.clip([table.numbers(reward), *columns.values()], -MAX_MAGNITUDE, MAX_MAGNITUDE)
     time_of_day = times.dt.time().to_physical().to_numpy()
     unusual = np.hstack([_unusual(values[:, rows], time_of_day[rows]) for rows in markets])
     products = unusual @ unusual.T
