@@ -47,6 +47,11 @@ class Server:
         self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False, verify=False)
         self.client = Client(self.url, fallback=False, cache_seconds=0)
 
+    def answers(self):
+        with suppress(httpx.TransportError):
+            return self.http.get("/readyz").is_success
+        return False
+
     def new_key(self, scope="admin", name="test"):
         """From now on, every request needs a key."""
         with closing(Database(self.database_url)) as database:
@@ -98,12 +103,8 @@ class ProcessServer(Server):
             )
 
     def ready(self):
-        def answers():
-            assert self.process.poll() is None, self.log.read_text()
-            with suppress(httpx.TransportError):
-                return self.http.get("/readyz").is_success
-
-        wait_until(answers)
+        wait_until(lambda: self.answers() or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log.read_text()
         return self
 
     def kill(self):
@@ -128,8 +129,9 @@ def postgres_programs():
 class Postgres:
     """A cluster on loopback. Postgres refuses to run as root, so root runs it as nobody."""
 
-    def __init__(self):
-        self.programs, self.port = postgres_programs(), free_port()
+    def __init__(self, *, fsync=False):
+        """Without `fsync` it still survives its own crash, though not the machine's."""
+        self.programs, self.port, self._fsync = postgres_programs(), free_port(), fsync
         self.folder = Path(tempfile.mkdtemp(prefix="dayflip-postgres-"))
         self._user = "nobody" if os.geteuid() == 0 else None
         if self._user:
@@ -138,7 +140,7 @@ class Postgres:
         self.start()
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k '' -c shared_buffers=32MB"
+        options = f"-p {self.port} -h 127.0.0.1 -k '' -c shared_buffers=32MB -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "-w", "-l", "log", "-o", options)
 
     def stop(self):
@@ -151,9 +153,15 @@ class Postgres:
     def new_database(self):
         """The URL of an empty database."""
         name = f"test_{uuid.uuid4().hex}"
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        self._execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    def drop_database(self, url):
+        self._execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+    def _execute(self, statement):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
 
     def close(self):
         self.stop()

@@ -2,14 +2,13 @@
 
 import logging
 import os
-import random
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
 
 import httpx
@@ -17,22 +16,18 @@ import numpy as np
 import orjson
 from cachetools import LRUCache
 
-from dayflip.errors import DayflipError, InvalidError, RateLimitedError, UnavailableError
+from dayflip.errors import InvalidError, RateLimitedError, UnavailableError
 from dayflip.experiments import records
 from dayflip.experiments.config import Arm, Config
 from dayflip.experiments.records import ExperimentInfo, Receipt, StoredDay
 from dayflip.experiments.results import Assignment, LedgerRow, Profiles, Result, TimelinePoint
 from dayflip.experiments.trajectory import Columns
+from dayflip.sending import Patience, Steps, send
 from dayflip.settings import is_loopback
 
-T = TypeVar("T")
-Steps = Generator[dict[str, Any] | float, httpx.Response | httpx.RequestError, T]
 State = Mapping[str, float | None]
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-ERRORS = {error.status: error for error in DayflipError.__subclasses__()}
-NEVER_SENT = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout
-MAX_PAUSE = 5.0
 
 log = logging.getLogger("dayflip.client")
 
@@ -107,7 +102,8 @@ class Calls:
         self, method: str, path: str, /, *, repeatable: bool = True, **options: Any
     ) -> Steps[httpx.Response]:
         """Any route, with httpx's options. Unless `repeatable`, it is retried only if not sent."""
-        return self._send(method, path, self.retries, repeatable, options)
+        patience = Patience(self.timeout, self.retries, repeatable=repeatable)
+        return send(self.url, method, path, patience, options)
 
     def create(self, config: Config | Mapping[str, Any]) -> Steps[ExperimentInfo]:
         if isinstance(config, Config):
@@ -149,11 +145,12 @@ class Calls:
         if known and time.monotonic() < known.recheck_at:
             return known.arm
         body = {"experiment": experiment, "market": market, "day": day, "state": state}
-        timeout = self.assign_timeout if self.fallback else self.timeout
-        retries = self.retries if not self.fallback else 0 if known else min(self.retries, 1)
+        patience = Patience(self.timeout, self.retries)
+        if self.fallback:
+            # A dispatcher is waiting: a second try is worth it only to avoid the wrong arm.
+            patience = Patience(self.assign_timeout, 0 if known else min(self.retries, 1), 0.1)
         try:
-            options = {"json": body, "timeout": timeout}
-            reply = yield from self._send("POST", "/assign", retries, True, options)
+            reply = yield from send(self.url, "POST", "/assign", patience, {"json": body})
         except (UnavailableError, RateLimitedError) as error:
             if not self.fallback:
                 raise
@@ -284,33 +281,6 @@ class Calls:
             offset = page["next_offset"]
         return rows
 
-    def _send(
-        self, method: str, path: str, retries: int, repeatable: bool, options: dict[str, Any]
-    ) -> Steps[httpx.Response]:
-        request = {"method": method, "url": path, "timeout": self.timeout} | options
-        if "json" in request:
-            request["content"] = _encoded(request.pop("json"))
-            request["headers"] = {"Content-Type": "application/json", **options.get("headers", {})}
-        attempt = 0
-        while True:
-            reply, pause = (yield request), random.uniform(0.05, 0.15) * 3**attempt
-            if isinstance(reply, httpx.RequestError):
-                error: DayflipError = UnavailableError(
-                    f"Cannot reach dayflip at {self.url}: {str(reply) or type(reply).__name__}."
-                )
-                again = repeatable or isinstance(reply, NEVER_SENT)
-            elif reply.is_success:
-                return reply
-            else:
-                error = _error_in(reply)
-                again = reply.status_code == 429 or (repeatable and reply.status_code > 500)
-                if (asked := reply.headers.get("Retry-After", "")).isdecimal():
-                    pause += int(asked)
-            if not again or attempt >= retries:
-                raise error
-            attempt += 1
-            yield min(pause, MAX_PAUSE)
-
 
 def path_of(experiment: str, *more: object) -> str:
     """The path of an experiment, whatever its name holds, or of something under it."""
@@ -319,36 +289,6 @@ def path_of(experiment: str, *more: object) -> str:
 
 def _given(**query: Any) -> dict[str, Any]:
     return {name: value for name, value in query.items() if value is not None}
-
-
-def _encoded(body: Any) -> bytes:
-    try:
-        return orjson.dumps(_plain(body))
-    except TypeError as error:
-        raise InvalidError(f"This cannot be sent as JSON: {error}.") from None
-
-
-def _plain(value: Any) -> Any:
-    """orjson writes NaN as null, which is a missing step. It would do the same to an infinity."""
-    if hasattr(value, "__array__"):
-        value = np.asarray(value).tolist()
-    if isinstance(value, Mapping):
-        return {name: _plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [x if type(x) is float and abs(x) != np.inf else _plain(x) for x in value]
-    if isinstance(value, float) and abs(value) == np.inf:
-        raise InvalidError("A value is infinite; send a number, or None for a missing step.")
-    return value
-
-
-def _error_in(reply: httpx.Response) -> DayflipError:
-    kind = (
-        UnavailableError if reply.is_server_error else ERRORS.get(reply.status_code, DayflipError)
-    )
-    if reply.headers.get("Content-Type") != "application/problem+json":
-        return kind(f"The server answered {reply.status_code} {reply.reason_phrase}.")
-    problem = reply.json()
-    return kind(problem["detail"], problem.get("field"))
 
 
 def _control(experiment: str, market: str | None, day: date | None) -> TodaysArm:

@@ -4,14 +4,15 @@ Each call is written once, in `dayflip.calls`; a client only sends its requests 
 """
 
 import asyncio
-import time
 from collections.abc import Callable, Coroutine
 from functools import wraps
+from time import sleep
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx
 
-from dayflip.calls import Calls, Session, Steps, TodaysArm
+from dayflip.calls import Calls, Session, TodaysArm
+from dayflip.sending import Steps
 
 __all__ = ["AsyncClient", "Client", "TodaysArm"]
 
@@ -34,7 +35,7 @@ def _blocking(
                 return value
             try:
                 if isinstance(step, float):
-                    time.sleep(step)
+                    sleep(step)
                 else:
                     outcome = self._http.request(**step)
             except httpx.RequestError as error:

@@ -1,0 +1,84 @@
+"""One request of the clients: its body, its retries, and the error in its reply."""
+
+import random
+from collections.abc import Generator, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+import httpx
+import numpy as np
+import orjson
+
+from dayflip.errors import DayflipError, InvalidError, UnavailableError
+
+T = TypeVar("T")
+Steps = Generator[dict[str, Any] | float, httpx.Response | httpx.RequestError, T]
+"""Yields requests to send, which are answered with their outcome, and seconds to pause."""
+
+ERRORS = {error.status: error for error in DayflipError.__subclasses__()}
+NEVER_SENT = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout
+
+
+class Patience(NamedTuple):
+    timeout: float
+    retries: int
+    max_pause: float = 5.0
+    repeatable: bool = True
+    """Whether the request is safe to send again when it may have taken effect."""
+
+
+def send(
+    url: str, method: str, path: str, patience: Patience, options: dict[str, Any]
+) -> Steps[httpx.Response]:
+    request = {"method": method, "url": path, "timeout": patience.timeout} | options
+    if "json" in request:
+        request["content"] = _encoded(request.pop("json"))
+        request["headers"] = {"Content-Type": "application/json", **options.get("headers", {})}
+    attempt = 0
+    while True:
+        reply, pause = (yield request), random.uniform(0.05, 0.15) * 3**attempt
+        if isinstance(reply, httpx.RequestError):
+            error: DayflipError = UnavailableError(
+                f"Cannot reach dayflip at {url}: {str(reply) or type(reply).__name__}."
+            )
+            again = patience.repeatable or isinstance(reply, NEVER_SENT)
+        elif reply.is_success:
+            return reply
+        else:
+            error = _error_in(reply)
+            again = reply.status_code == 429 or (patience.repeatable and reply.status_code > 500)
+            if (asked := reply.headers.get("Retry-After", "")).isdecimal():
+                pause += int(asked)
+        if not again or attempt >= patience.retries:
+            raise error
+        attempt += 1
+        yield min(pause, patience.max_pause)
+
+
+def _encoded(body: Any) -> bytes:
+    try:
+        return orjson.dumps(_plain(body))
+    except TypeError as error:
+        raise InvalidError(f"This cannot be sent as JSON: {error}.") from None
+
+
+def _plain(value: Any) -> Any:
+    """orjson writes NaN as null, which is a missing step. It would do the same to an infinity."""
+    if hasattr(value, "__array__"):
+        value = np.asarray(value).tolist()
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [x if type(x) is float and abs(x) != np.inf else _plain(x) for x in value]
+    if isinstance(value, float) and abs(value) == np.inf:
+        raise InvalidError("A value is infinite; send a number, or None for a missing step.")
+    return value
+
+
+def _error_in(reply: httpx.Response) -> DayflipError:
+    kind = (
+        UnavailableError if reply.is_server_error else ERRORS.get(reply.status_code, DayflipError)
+    )
+    if reply.headers.get("Content-Type") != "application/problem+json":
+        return kind(f"The server answered {reply.status_code} {reply.reason_phrase}.")
+    problem = reply.json()
+    return kind(problem["detail"], problem.get("field"))

@@ -1,0 +1,125 @@
+"""A worker's caches and lanes."""
+
+import asyncio
+import os
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import pytest
+
+from dayflip.api import hub
+from dayflip.api.lanes import Processes, Threads
+from dayflip.api.recent import Recent
+from dayflip.errors import UnavailableError
+from dayflip.experiments import reading
+from tests.markets import assert_problem, day, play, settings
+
+
+class Source:
+    """Gives 1, 2, 3… and fails when told to."""
+
+    loads, failing = 0, False
+
+    async def load(self):
+        self.loads += 1
+        value = self.loads
+        await asyncio.sleep(0)
+        if self.failing:
+            raise UnavailableError("down")
+        return value
+
+
+def test_a_value_is_loaded_once_until_it_is_old_forgotten_or_not_good_enough():
+    async def run():
+        recent, source = Recent(10, lambda _: 1), Source()
+        assert await asyncio.gather(*(recent.get("a", 60, source.load) for _ in "123")) == [1] * 3
+        assert await recent.get("a", 0, source.load) == 2
+        assert await recent.get("a", 60, source.load, lambda value: value > 2) == 3
+        recent.forget("a")
+        source.failing = True
+        with pytest.raises(UnavailableError):
+            await recent.get("a", 60, source.load)
+        source.failing = False
+        assert await recent.get("a", 60, source.load) == 5
+
+    asyncio.run(run())
+
+
+def test_the_cache_keeps_to_its_budget_and_still_holds_an_outsize_value():
+    async def run():
+        recent, source = Recent(10, lambda value: 1000 if value == 6 else 4), Source()
+        assert [await recent.get(key, 60, source.load) for key in "abcdd"] == [1, 2, 3, 4, 4]
+        assert [await recent.get(key, 60, source.load) for key in "axx"] == [5, 6, 6]
+
+    asyncio.run(run())
+
+
+def test_a_job_that_has_waited_too_long_is_refused():
+    async def run():
+        lane, release = Threads("test", 1, patience=0.5), Event()
+        jobs = [asyncio.create_task(lane.run(release.wait, 30)) for _ in "12"]
+        await asyncio.sleep(0.6)
+        release.set()
+        outcomes = await asyncio.gather(*jobs, return_exceptions=True)
+        lane.close()
+        assert isinstance(outcomes[1], UnavailableError)
+
+    asyncio.run(run())
+
+
+def test_heavy_work_runs_elsewhere_is_bounded_and_survives_a_death():
+    async def run():
+        heavy = Processes()
+        with pytest.raises(UnavailableError, match="died"):
+            await heavy.run(os._exit, 1)
+        jobs = [heavy.run(os.getpid) for _ in range(5)]
+        *pids, refused = await asyncio.gather(*jobs, return_exceptions=True)
+        assert all(isinstance(pid, int) and pid != os.getpid() for pid in pids)
+        assert isinstance(refused, UnavailableError)
+
+    asyncio.run(run())
+
+
+def test_analyses_that_hang_hold_up_neither_assign_nor_observe(server, monkeypatch):
+    release, started, snapshot = Event(), Event(), reading.snapshot
+
+    def stuck(*arguments):
+        started.set()
+        assert release.wait(60)
+        return snapshot(*arguments)
+
+    monkeypatch.setattr(reading, "snapshot", stuck)
+    names = [f"e{number}" for number in range(8)]
+    for name in names:
+        server.client.create(settings(name))
+    with ThreadPoolExecutor(len(names)) as pool:
+        results = [pool.submit(server.client.ate, name) for name in names]
+        assert started.wait(60)
+        play(server.client, [0, 1], names[0])
+        assert not any(result.done() for result in results)
+        release.set()
+    assert [result.result().experiment for result in results] == names
+
+
+def test_one_version_is_analysed_once_until_it_grows_old(server, monkeypatch):
+    loads, snapshot = [], reading.snapshot
+    monkeypatch.setattr(reading, "snapshot", lambda *given: loads.append(1) or snapshot(*given))
+    client = server.client
+    client.create(settings())
+    client.ate("pricing"), client.ate("pricing", 0.9), client.ledger("pricing")
+    assert len(loads) == 1
+    client.assign("pricing", day(0))
+    assert client.ate("pricing").days.pending == 1
+    monkeypatch.setattr(hub, "ANALYSIS_LIFE", 0)
+    monkeypatch.setattr(hub, "REPLY_LIFE", 0)
+    client.ate("pricing")
+    assert len(loads) == 3
+
+
+@pytest.mark.parametrize("path", ["/ate?experiment=pricing", "/experiments/pricing/days"])
+def test_a_fault_of_our_own_is_a_problem_document_that_tells_nothing(server, monkeypatch, path):
+    server.client.create(settings())
+    monkeypatch.setattr(reading, "snapshot", lambda *_: {}["private"])
+    reply = server.http.get(path)
+    assert_problem(reply, 500)
+    assert "private" not in reply.text
