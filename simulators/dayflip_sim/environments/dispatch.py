@@ -71,8 +71,9 @@ class Dispatch(Environment):
     """Control matches by pickup distance and treatment by advantage.
 
     A step's reward is the trip distance matched. Its state, taken before matching, is the open
-    `orders` and the idle `drivers`. `requested` is the trip distance ordered in the step, which no
-    policy can change. Each day's fleet is uniform on `drivers`, both ends included.
+    `orders` and the idle `drivers`. The covariates are the trip distance ordered in each half of
+    the day, repeated at every step: drivers run short in the evening, so an order then adds less.
+    Each day's fleet is uniform on `drivers`, both ends included.
 
     >>> day = next(Dispatch(drivers=(25, 25)).days(np.random.default_rng(0)))
     >>> day.state["drivers"], day.play([0, 1] * 10)["reward"].shape
@@ -82,7 +83,11 @@ class Dispatch(Environment):
     drivers: Fleet = Field(default=(50, 50), description="A number, or a range such as 25-30.")
 
     def settings(self) -> dict[str, Any]:
-        return {"steps": STEPS, "state": ["orders", "drivers"], "covariates": ["requested"]}
+        return {
+            "steps": STEPS,
+            "state": ["orders", "drivers"],
+            "covariates": ["morning_demand", "evening_demand"],
+        }
 
     def days(self, rng: np.random.Generator) -> Iterator[Day]:
         values = _values(self)
@@ -130,12 +135,13 @@ def play(
         if log is not None:
             fare = np.bincount(rows, 1.0 + trip[orders], minlength=len(idle)).astype(float)
             log.append(Moves(here, cell[idle], np.maximum(free_at[idle] - step, 1), fare))
-    requested = np.bincount(draws.placed, trip, minlength=STEPS).astype(float)
+    morning, evening = np.bincount(draws.placed >= STEPS // 2, trip, minlength=2)
     return {
         "reward": reward,
         "orders": open_orders,
         "drivers": idle_drivers,
-        "requested": requested,
+        "morning_demand": np.full(STEPS, float(morning)),
+        "evening_demand": np.full(STEPS, float(evening)),
     }
 
 
