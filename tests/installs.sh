@@ -35,6 +35,6 @@ demo venv/bin/dayflip
 
 echo "From a git URL"
 venv/bin/pip uninstall --yes dayflip
-venv/bin/pip install --no-compile "git+file://$repository"
+venv/bin/pip install --no-compile "git+file://$scratch/clone"
 complete
 demo venv/bin/dayflip

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -40,21 +41,23 @@ def command(port: int | None, fast: bool, leave: bool, seed: int) -> None:
     url = f"http://{HOST}:{port}"
     click.echo("Starting a server on a temporary database ...")
     with suppress(KeyboardInterrupt), _server(port) as (server, log):
-        # Imported, and the truth simulated, while the server starts.
+        # Imported while the server starts.
         from dayflip_sim import traffic
         from dayflip_sim.environments.binary import Binary
         from dayflip_sim.environments.dispatch import Dispatch
 
         markets = {"dispatch": Dispatch(), "unequal-variance": Binary(delta=3)}
-        truths = [market.truth() for market in markets.values()]
         _await(server, port, log)
         click.echo(f"Watch it at {click.style(url, bold=True)}")
         click.echo(INTRODUCTION, nl=False)
-        with traffic.connect(url) as client:
+        with traffic.connect(url) as client, ThreadPoolExecutor(1) as background:
+            truths = [background.submit(market.truth) for market in markets.values()]
             runs = [traffic.start(client, *market, DAYS, seed) for market in markets.items()]
             traffic.play(runs, DAYS, 0 if fast else PACE)
-            results = [run.result() for run in runs]
-        traffic.print_results(list(zip(results, truths, strict=True)))
+            results = [
+                (run.result(), truth.result()) for run, truth in zip(runs, truths, strict=True)
+            ]
+        traffic.print_results(results)
         if not leave:
             click.echo(f"\nThe dashboard is still up at {url}, and the API at {url}/docs")
             click.echo(f"Try: curl '{url}/ate?experiment=dispatch'")
