@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 from dayflip.stats.arrays import Floats, Ints
 from dayflip.stats.terms import FIXED, FLEETING, Terms
 
-ROUNDS = 5
+ROUNDS = 4
 TERM_TIE, ARM_TIE, SCALE_TIE = 0.7, 3.0, 0.1
 """In degrees of freedom, how firmly the prior holds a term to the other terms, an arm's noise to
 the other arm's, and the terms as a whole to the noise."""

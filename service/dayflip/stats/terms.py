@@ -15,7 +15,7 @@ FIXED, SLOW, FAST, FLEETING = np.inf, 30.0, 2.5, 0.0
 
 MAX_PARTS = 48
 KNOTS = np.arange(-2, 4, dtype=np.float32)
-WAVES = 16
+WAVES = 32
 
 
 class Group(NamedTuple):
@@ -59,7 +59,8 @@ def day_terms(days: Ints, reward: Floats, covariates: Floats, states: Floats) ->
         (FAST, np.hstack([weekend, 1 - weekend]), 1.5),
         (FAST, year_end, 2.5),
         (FLEETING, year_end, 2.5),
-        (FLEETING, weekend, 0.2),
+        (FLEETING, weekend, 0.4),
+        (FLEETING, 1 - weekend, 0.4),
     ]
     share = 1 / max(covariates.shape[1] + states.shape[1], 1)
     if covariates.shape[1]:
