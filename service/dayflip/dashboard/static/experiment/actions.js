@@ -5,19 +5,30 @@ import { download } from "../lib/dom.js";
 import { ask, field, tick } from "../lib/forms.js";
 import { notify } from "../lib/poll.js";
 
-const reasonField = (required) =>
-  field("reason", "Reason", "It goes on record with the name of your key.", { required, maxlength: 500, wide: true });
+// Required for a stop too, where it keeps a stray Enter from ending the experiment.
+const reasonField = () =>
+  field("reason", "Reason", "It goes on record with the name of your key.", {
+    required: true,
+    maxlength: 500,
+    wide: true,
+  });
 
 export function stop(info, done) {
   ask(
     {
       title: `Stop ${info.id}`,
-      about: "Every market runs control from its next day. Late reports still count. A stop cannot be undone.",
+      about:
+        "Every market runs control from its next day. Late reports still count. A stop cannot be undone.",
       action: "Stop the experiment",
       submit: (body) => call(`${pathOf(info.id)}/stop`, { body }).then(done),
     },
-    reasonField(false),
-    tick("immediate", "Switch to control at once", "For an emergency: it cuts today short.", info.status === "stopped"),
+    reasonField(),
+    tick(
+      "immediate",
+      "Switch to control at once",
+      "For an emergency: it cuts today short.",
+      info.status === "stopped",
+    ),
   );
 }
 
@@ -27,7 +38,7 @@ export function setExcluded({ experiment, market, day, excluded }, words, done) 
     ? `It was excluded because: ${excluded}`
     : "Exclude a day only for a cause that the policy cannot have had a part in. The result is then shown both with and without it.";
   const submit = ({ reason }) => call(path, { body: { market, reason } }).then(done);
-  ask({ ...words, about, submit }, reasonField(true));
+  ask({ ...words, about, submit }, reasonField());
 }
 
 export async function exportFile(info, market) {

@@ -12,10 +12,21 @@ export function answer({ info, market, result }) {
   return h(
     "section",
     { class: "card answer", "aria-label": "Answer", "data-key": "Answer" },
-    h("div", { class: "badges" }, verdictBadge(verdict), market && badge("plain", `${market} only`), found > 0 && caution),
+    h(
+      "div",
+      { class: "badges" },
+      verdictBadge(verdict),
+      market && badge("plain", `${market} only`),
+      found > 0 && caution,
+    ),
     h("p", { class: "sentence" }, verdict.sentence),
     result.reason && note(result.reason),
-    h("dl", { class: "stats" }, result.status === "ready" && effectStats(info, result), dayStat(info, result)),
+    h(
+      "dl",
+      { class: "stats" },
+      result.status === "ready" && effectStats(info, result),
+      dayStat(info, result),
+    ),
     restored && note("With the excluded days put back: ", restoredText(restored)),
   );
 }
@@ -25,8 +36,16 @@ function effectStats(info, result) {
   const level = percent(result.level);
   const end = info.planned_days ? `on day ${info.planned_days}` : "on a day fixed in advance";
   return [
-    stat(`Effect on ${info.reward}`, text.estimate, `${signed(result.estimate)} a step, from ${number(result.baseline)} under control`),
-    stat(`${level} anytime interval`, result.sequential.ci ? text.anytime : "Not yet", "Use it while the test runs"),
+    stat(
+      `Effect on ${info.reward}`,
+      text.estimate,
+      `${signed(result.estimate)} a step, from ${number(result.baseline)} under control`,
+    ),
+    stat(
+      `${level} anytime interval`,
+      result.sequential.ci ? text.anytime : "Not yet",
+      "Use it while the test runs",
+    ),
     stat(`${level} fixed interval`, text.fixed, `Use it once, ${end}`),
   ];
 }
@@ -40,7 +59,14 @@ function dayStat(info, { days }) {
     days.history && `${number(days.history)} of history`,
   ];
   const label = info.markets.length > 1 ? "Market-days counted" : "Days counted";
-  return stat(label, number(days.treatment + days.control), parts.filter(Boolean).join(", "));
+  return stat(
+    label,
+    number(days.treatment + days.control),
+    parts
+      .filter(Boolean)
+      .map((part) => part.replaceAll(" ", "\u00a0"))
+      .join(", "),
+  );
 }
 
 function restoredText(effect) {
@@ -54,5 +80,9 @@ export function warnings(result) {
   if (result.warnings.length) {
     return card({ title: "Warnings" }, h("ul", { class: "warnings" }, result.warnings.map(item)));
   }
-  return card({ title: "Warnings", about: "None so far. The checks look for missing data, the wrong arm, carry-over, a fading effect and outlying days." });
+  return card({
+    title: "Warnings",
+    about:
+      "None so far. The checks look for missing data, the wrong arm, carry-over, a fading effect and outlying days.",
+  });
 }

@@ -37,9 +37,13 @@ export function estimate({ info, points, result }) {
   };
   if (!points.length) return card(head, empty(result.reason));
   const x = points.map((point) => point.day);
-  const figure = (colors) => ({
+  const figure = (colors, ticks) => ({
     data: [
-      ...band(points, "sequential_ci", "Anytime", colors.halo, { color: colors.treatment, width: 1, dash: "dot" }),
+      ...band(points, "sequential_ci", "Anytime", colors.halo, {
+        color: colors.treatment,
+        width: 1,
+        dash: "dot",
+      }),
       ...band(points, "ci", "Fixed", colors.band, { width: 0 }),
       {
         name: "Estimate",
@@ -51,13 +55,23 @@ export function estimate({ info, points, result }) {
         line: { color: colors.treatment, width: 2.5 },
       },
     ],
-    x: dayAxis(x),
-    y: { ...perStep(info), range: settledRange(points), zeroline: true, zerolinecolor: colors.muted, zerolinelayer: "above traces" },
+    x: dayAxis(x, ticks),
+    y: {
+      ...perStep(info),
+      range: settledRange(points),
+      zeroline: true,
+      zerolinecolor: colors.muted,
+      zerolinelayer: "above traces",
+    },
   });
   const label = `The estimate by day, ending at ${signed(points.at(-1).estimate)} on ${date(x.at(-1))}.`;
   return card(
     head,
-    legend(["line treatment", "Treatment minus control"], ["halo", "Anytime interval"], ["band", "Fixed interval"]),
+    legend(
+      ["line treatment", "Treatment minus control"],
+      ["halo", "Anytime interval"],
+      ["band", "Fixed interval"],
+    ),
     chart(label, figure),
   );
 }
@@ -87,12 +101,13 @@ export function allocation({ info, pooled, charted, draws }, actions) {
   const markets = info.markets.map(({ id }) => [id, id]);
   const head = {
     title: "Allocation",
-    about: `The arm with the larger spread, σ̂, gets more days.${pooled ? ` Each market has its own; this is ${charted}.` : ""}`,
-    tools: pooled && picker("Market to chart", markets, charted, (id) => actions.fetch({ charted: id })),
+    about: `The arm with the larger spread, σ̂, gets more days. The two are taken as equal until the data tell them apart.${pooled ? ` Each market has its own; this is ${charted}.` : ""}`,
+    tools:
+      pooled && picker("Market to chart", markets, charted, (id) => actions.fetch({ charted: id })),
   };
   if (!draws.length) return card(head, empty("This market has no assigned days yet."));
   const x = draws.map((row) => row.day);
-  const probability = (colors) => ({
+  const probability = (colors, ticks) => ({
     data: [
       {
         name: "Probability",
@@ -102,13 +117,17 @@ export function allocation({ info, pooled, charted, draws }, actions) {
         line: { color: colors.ink, width: 2, shape: "hv" },
       },
     ],
-    x: dayAxis(x),
+    x: dayAxis(x, ticks),
     y: { range: [-0.02, 1.02], dtick: 0.25, tickformat: ".0%" },
   });
-  const spreads = (colors) => ({
-    data: armLines(colors, x, (arm) => draws.map((row) => row.sigma?.[arm] ?? null), { shape: "hv" }),
-    x: dayAxis(x),
-    y: { rangemode: "tozero" },
+  const spreads = (colors, ticks) => ({
+    data: armLines(colors, x, (arm) => draws.map((row) => row.sigma?.[arm] ?? null), {
+      shape: "hv",
+    }),
+    x: dayAxis(x, ticks),
+    y: {
+      range: [0, 1.15 * Math.max(...draws.flatMap((row) => Object.values(row.sigma ?? {}))) || 1],
+    },
   });
   const last = draws.at(-1);
   const sigma = draws.findLast((row) => row.sigma)?.sigma;
@@ -120,13 +139,21 @@ export function allocation({ info, pooled, charted, draws }, actions) {
       h(
         "div",
         legend(["line ink", "Probability of treatment"]),
-        chart(`The probability of treatment by day, lately ${percent(last.probability)}.`, probability, "half"),
+        chart(
+          `The probability of treatment by day, lately ${percent(last.probability)}.`,
+          probability,
+          "half",
+        ),
       ),
       h(
         "div",
         legend(...ARM_LEGEND.map(([look, arm]) => [look, `${arm} σ̂`])),
         sigma
-          ? chart(`Each arm's spread by day, lately ${number(sigma.treatment)} for treatment and ${number(sigma.control)} for control.`, spreads, "half")
+          ? chart(
+              `Each arm's spread by day, lately ${number(sigma.treatment)} for treatment and ${number(sigma.control)} for control.`,
+              spreads,
+              "half",
+            )
           : empty("The spreads appear after the burn-in."),
       ),
     ),
@@ -136,19 +163,35 @@ export function allocation({ info, pooled, charted, draws }, actions) {
 export function profile({ info, market, profiles }) {
   if (info.steps === 1) return null;
   const washout = info.washout ? " The shaded washout is left out of the result." : "";
-  const head = { title: "Through the day", about: `Each arm's plain mean, with no adjustment for weekday or covariates.${washout}` };
+  const head = {
+    title: "Through the day",
+    about: `Each arm's plain mean, with no adjustment for weekday or covariates.${washout}`,
+  };
   if (![...profiles.treatment, ...profiles.control].some((value) => value != null)) {
     return card(head, empty("No day has been observed yet."));
   }
   const x = stepNames(info, market);
-  const shade = { type: "rect", layer: "below", x0: -0.5, x1: info.washout - 0.5, yref: "paper", y0: 0, y1: 1, line: { width: 0 } };
+  const shade = {
+    type: "rect",
+    layer: "below",
+    x0: -0.5,
+    x1: info.washout - 0.5,
+    yref: "paper",
+    y0: 0,
+    y1: 1,
+    line: { width: 0 },
+  };
   const figure = (colors) => ({
     data: armLines(colors, x, (arm) => profiles[arm]),
-    x: { type: "category", nticks: 7 },
+    x: { type: "category" },
     y: perStep(info),
     shapes: info.washout ? [{ ...shade, fillcolor: colors.line }] : [],
   });
-  return card(head, legend(...ARM_LEGEND), chart("Each arm's mean reward at each step of the day.", figure));
+  return card(
+    head,
+    legend(...ARM_LEGEND),
+    chart("Each arm's mean reward at each step of the day.", figure),
+  );
 }
 
 /** Local clock times, unless the markets on show turn their days at different hours. */
@@ -158,6 +201,8 @@ function stepNames(info, market) {
   const length = 60_000 * (info.step_minutes ?? 1440 / info.steps);
   const opening = Date.parse(`1970-01-01T${starts[0]}Z`);
   return Array.from({ length: info.steps }, (_, step) =>
-    starts.length > 1 ? `Step ${step + 1}` : new Date(opening + step * length).toISOString().slice(11, 16),
+    starts.length > 1
+      ? `Step ${step + 1}`
+      : new Date(opening + step * length).toISOString().slice(11, 16),
   );
 }

@@ -1,7 +1,7 @@
 // Metrics and markets as a forest plot. It is a table, so every mark has its figures beside it.
 
 import { h } from "../lib/dom.js";
-import { effectText, lift, number, percent } from "../lib/format.js";
+import { count, effectText, lift, percent } from "../lib/format.js";
 import { badge, card, legend, linkTo, note, table } from "../lib/widgets.js";
 
 const GUARDRAILS = {
@@ -18,20 +18,28 @@ export function forest({ info, pooled, result }) {
     note(`${row.direction} is better`, row.margin && `; margin ${percent(row.margin)}`),
   ];
   const guardrail = (row) => row.guardrail && badge(...GUARDRAILS[row.guardrail]);
-  const marketName = ({ id }) => h("a", { href: linkTo("experiment", { id: info.id, market: id }) }, id);
-  const days = (row) => number(row.days.treatment + row.days.control);
+  const marketName = ({ id }) =>
+    h("a", { href: linkTo("experiment", { id: info.id, market: id }) }, id);
+  const days = (row) => count(row.days.treatment + row.days.control, "day");
   const guarded = metrics.some((row) => row.margin);
   return card(
-    { title: pooled ? "Metrics and markets" : "Metrics", about: "Each effect as a share of control." },
+    {
+      title: pooled ? "Metrics and markets" : "Metrics",
+      about: "Each effect as a share of control.",
+    },
     legend(
       ["dot", "Estimate"],
       ["thin", "Anytime interval"],
       ["thick", "Fixed interval"],
       ...(guarded ? [["limit", "Guardrail's margin"]] : []),
     ),
-    plot("Metric", metrics, metricName, ["Guardrail", guardrail, "figure"]),
+    plot("Metric", metrics, metricName, [
+      h("span", { class: !guarded && "unseen" }, "Guardrail"),
+      guardrail,
+      "figure",
+    ]),
     pooled && [
-      plot("Market", result.markets, marketName, ["Days", days, "figure"]),
+      plot("Market", result.markets, marketName, ["Counted", days, "figure"]),
       note(result.weighting, " Among many markets, a few will miss zero by chance alone."),
     ],
   );
@@ -41,7 +49,11 @@ const limitOf = (row) => (row.margin ? (row.direction === "higher" ? -1 : 1) * r
 
 function plot(kind, rows, name, last) {
   const reach = reachOf(rows);
-  const axis = h("div", { class: "axis" }, [-reach, 0, reach].map((at) => h("span", at ? lift(at) : "0")));
+  const axis = h(
+    "div",
+    { class: "axis" },
+    [-reach, 0, reach].map((at) => h("span", at ? lift(at) : "0")),
+  );
   const text = (part) => (row) => effectText(row)[part];
   const columns = [
     [kind, name, "name"],
@@ -66,11 +78,13 @@ function reachOf(rows) {
 }
 
 function marks(row, reach) {
-  if (!row.relative.ci) return note(row.reason ? "Collecting days" : "Control is too near zero for a share");
+  if (!row.relative.ci)
+    return note(row.reason ? "Collecting days" : "Control is too near zero for a share");
   const place = (value) => 50 + (50 * value) / reach;
   // What runs off the axis is cut at its edge by the style sheet.
   const mark = (look, from, to = from) =>
-    from != null && h("span", { class: look, style: `left: ${place(from)}%; right: ${100 - place(to)}%` });
+    from != null &&
+    h("span", { class: look, style: `left: ${place(from)}%; right: ${100 - place(to)}%` });
   return h(
     "div",
     { class: "marks" },

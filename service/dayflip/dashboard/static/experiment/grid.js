@@ -44,7 +44,11 @@ export function grid({ info, market, ledger, ends }, actions) {
     legend(
       ["cell treatment", "Treatment", "T"],
       ["cell control", "Control", "C"],
-      ...STATES.toReversed().map(([, look, mark, text]) => [`cell treatment ${look}`, text, mark ?? "T"]),
+      ...STATES.toReversed().map(([, look, mark, text]) => [
+        `cell treatment ${look}`,
+        text,
+        mark ?? "T",
+      ]),
     ),
     scroller("Markets by day", table, "grid tall"),
   );
@@ -60,7 +64,8 @@ function columnsOf(rows) {
 function cell(row) {
   if (!row) return h("td", { class: "cell" });
   const arm = row.label ?? row.arm;
-  const [, look = "", mark] = STATES.find(([flags]) => flags.some((flag) => row.flags.includes(flag))) ?? [];
+  const [, look = "", mark] =
+    STATES.find(([flags]) => flags.some((flag) => row.flags.includes(flag))) ?? [];
   const title = [`${row.market}, ${date(row.day)}`, capital(arm), ...flagsOf(row)].join(" · ");
   return h("td", { class: `cell ${arm} ${look}`, title }, mark ?? capital(arm)[0]);
 }

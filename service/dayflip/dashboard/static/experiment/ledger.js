@@ -25,7 +25,10 @@ export function ledger({ info, market, pooled, ledger: { rows, total } }, view, 
   const columns = [
     ["Day", (row) => `${weekday(row.day)}, ${date(row.day)}`],
     pooled && ["Market", (row) => row.market, "name"],
-    [info.aa ? "Label" : "Arm", (row) => h("span", { class: `arm ${arm(row)}` }, capital(arm(row)))],
+    [
+      info.aa ? "Label" : "Arm",
+      (row) => h("span", { class: `arm ${arm(row)}` }, capital(arm(row))),
+    ],
     ["P(treatment)", (row) => tenths(row.probability), "figure"],
     ["Phase", (row) => (row.phase === "burn_in" ? "Burn-in" : "Adaptive")],
     ["Mean reward", (row) => number(row.mean_reward), "figure"],
@@ -35,7 +38,8 @@ export function ledger({ info, market, pooled, ledger: { rows, total } }, view, 
   const chosen = rows.filter((row) => !view.flagged || row.flags.length);
   // Newest first, with each date's markets still in their own order.
   chosen.sort((a, b) => b.day.localeCompare(a.day));
-  const part = rows.length < total ? " These are the dates of the grid above; an export has them all." : "";
+  const part =
+    rows.length < total ? " These are the dates of the grid above; an export has them all." : "";
   const head = { title: "Ledger", about: `Each day as it was drawn, newest first.${part}` };
   if (!actions) return card(head, table("Days", columns, chosen));
 

@@ -25,7 +25,9 @@ export async function downloadReport(data) {
     h("title", `${info.id} · dayflip report`),
   );
   await freezeCharts(page);
-  const rules = [...document.querySelectorAll("link[rel=stylesheet]")].flatMap(({ sheet }) => [...sheet.cssRules]);
+  const rules = [...document.querySelectorAll("link[rel=stylesheet]")].flatMap(({ sheet }) => [
+    ...sheet.cssRules,
+  ]);
   const style = `<style>${rules.map((rule) => rule.cssText).join("\n")}</style>`;
   const html = `<!doctype html><html lang="en" class="report"><head>${head.innerHTML}${style}</head><body>${h("main", page).outerHTML}</body></html>`;
   download(`${info.id}-report.html`, new Blob([html], { type: "text/html" }));
@@ -37,7 +39,9 @@ async function freezeCharts(page) {
   try {
     for (const chart of page.querySelectorAll("plotly-chart")) {
       const size = chart.matches(".half") ? [520, 200] : [1060, 280];
-      chart.replaceWith(h("img", { alt: chart.ariaLabel, src: await picture(chart, light, ...size) }));
+      chart.replaceWith(
+        h("img", { alt: chart.ariaLabel, src: await picture(chart, light, ...size) }),
+      );
     }
   } finally {
     light.remove();

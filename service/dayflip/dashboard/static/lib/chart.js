@@ -24,23 +24,37 @@ export const literal = (text) =>
   text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
 /** Whole days only: left alone, a short axis gets a tick every few hours. */
-export function dayAxis(days) {
-  const short = Date.parse(days.at(-1)) - Date.parse(days[0]) < 8 * DAY;
-  const ticks = short ? { tickvals: days } : { nticks: 8 };
-  return { type: "date", tickformat: "%b %-d", hoverformat: "%a, %b %-d, %Y", ...ticks };
+export function dayAxis(days, ticks) {
+  const span = (Date.parse(days.at(-1)) - Date.parse(days[0])) / DAY;
+  const whole = span < 2 * ticks && { tick0: days[0], dtick: span < ticks ? DAY : 2 * DAY };
+  return { type: "date", tickformat: "%b %-d", hoverformat: "%a, %b %-d, %Y", ...whole };
 }
 
-/** `figure(colors)` gives `{ data, x, y, shapes }`; the rest of the look is the same for all. */
-function compose(figure, themed) {
+/**
+ * `figure(colors, ticks)` gives `{ data, x, y, shapes }`, where `ticks` is how many labels fit
+ * along the bottom. The rest of the look is the same for all.
+ */
+function compose(figure, themed, width, height) {
   const style = getComputedStyle(themed);
-  const colors = Object.fromEntries(TOKENS.map((name) => [name, style.getPropertyValue(`--${name}`)]));
-  const { data, x, y, shapes } = figure(colors);
-  const axis = { fixedrange: true, automargin: true, zeroline: false, gridcolor: colors.line };
+  const colors = Object.fromEntries(
+    TOKENS.map((name) => [name, style.getPropertyValue(`--${name}`)]),
+  );
+  const ticks = Math.max(3, Math.floor(width / 120));
+  const { data, x, y, shapes } = figure(colors, ticks);
+  const axis = {
+    fixedrange: true,
+    automargin: true,
+    ticklabelstandoff: 6,
+    zeroline: false,
+    gridcolor: colors.line,
+  };
   const spike = { spikecolor: colors.muted, spikethickness: -1, spikedash: "solid" };
   const layout = {
+    width,
+    height,
     shapes,
-    xaxis: { ...axis, ...spike, showgrid: false, ticklabelstandoff: 6, tickangle: 0, ...x },
-    yaxis: { ...axis, ticklabelstandoff: 6, nticks: 6, ...y },
+    xaxis: { ...axis, ...spike, showgrid: false, tickangle: 0, nticks: ticks, ...x },
+    yaxis: { ...axis, nticks: 6, ...y },
     margin: { t: 8, r: 16, b: 28, l: 60 },
     font: { family: style.fontFamily, size: 12, color: colors.muted },
     paper_bgcolor: colors.surface,
@@ -82,9 +96,10 @@ class Chart extends HTMLElement {
   #draw = async () => {
     const Plotly = await plotly().catch((error) => notify(error.message));
     if (!Plotly || !this.isConnected) return;
-    const composed = compose(this.#figure, this);
-    Object.assign(composed.layout, { width: this.clientWidth, height: this.clientHeight });
-    await Plotly.react(this.#plot, composed);
+    await Plotly.react(
+      this.#plot,
+      compose(this.#figure, this, this.clientWidth, this.clientHeight),
+    );
   };
 }
 
@@ -100,5 +115,9 @@ export function chart(label, figure, size = "") {
 /** A chart as the address of an SVG picture, in the colours of the element `themed`. */
 export async function picture(element, themed, width, height) {
   const Plotly = await plotly();
-  return Plotly.toImage(compose(element.figure, themed), { format: "svg", width, height });
+  return Plotly.toImage(compose(element.figure, themed, width, height), {
+    format: "svg",
+    width,
+    height,
+  });
 }

@@ -3,16 +3,21 @@
 import { h } from "./dom.js";
 import { count, date, number } from "./format.js";
 import { field, folded, zoneField } from "./forms.js";
-import { card, table } from "./widgets.js";
+import { card, facts, table } from "./widgets.js";
 
 const choice = (...options) => ({ options: [["", "Work it out"], ...options] });
 
 export const fileField = (label) =>
-  field("file", label, "CSV, Parquet or xlsx, with one row a step: a timestamp, an optional market, and your columns.", {
-    type: "file",
-    required: true,
-    wide: true,
-  });
+  field(
+    "file",
+    label,
+    "CSV, Parquet or xlsx, with one row a step: a timestamp, an optional market, and your columns.",
+    {
+      type: "file",
+      required: true,
+      wide: true,
+    },
+  );
 
 export const layoutFields = (...more) =>
   folded(
@@ -24,9 +29,19 @@ export const layoutFields = (...more) =>
     field("market", "Only this market"),
     zoneField("file_timezone", "File timezone", "The zone of its times, if not each market's own."),
     field("combine", "Combine rows in one step", null, {
-      options: [["", "Refuse them"], ["sum", "Sum"], ["mean", "Mean"], ["last", "Last"]],
+      options: [
+        ["", "Refuse them"],
+        ["sum", "Sum"],
+        ["mean", "Mean"],
+        ["last", "Last"],
+      ],
     }),
-    field("date_order", "Date order", null, choice(["day-first", "Day first"], ["month-first", "Month first"])),
+    field(
+      "date_order",
+      "Date order",
+      null,
+      choice(["day-first", "Day first"], ["month-first", "Month first"]),
+    ),
     field("decimal", "Decimal mark", null, choice(["point", "Point"], ["comma", "Comma"])),
     field("encoding", "Encoding", "Such as latin-1.", { placeholder: "utf-8" }),
     field("sheet", "Sheet", "In a workbook that has several."),
@@ -46,18 +61,18 @@ const MARKET_COLUMNS = [
 export function readingCard(reading) {
   const source = ([name, column]) => (name === column ? name : `${name} from ${column}`);
   const gaps = Object.entries(reading.empty_cells).filter(([, cells]) => cells);
-  const facts = [
+  const found = [
     ["Time", reading.time_columns.join(" and ")],
     ["Market", reading.market_column],
     ["Columns", Object.entries(reading.columns).map(source).join(", ")],
     ["Not used", reading.unused_columns.join(", ")],
     ["Empty cells", gaps.map(([name, cells]) => `${number(cells)} in ${name}`).join(", ")],
     ...reading.notes.map((text) => ["Note", text]),
-  ].filter(([, text]) => text);
+  ];
   const about = `${count(reading.rows, "row")} of ${reading.format}, at ${count(reading.steps, "step")} a day. A missing step is never counted as zero.`;
   return card(
     { title: "What was read", about },
-    h("dl", { class: "facts" }, facts.map(([name, text]) => [h("dt", name), h("dd", text)])),
+    facts(found),
     table("Markets read", MARKET_COLUMNS, reading.markets, { kind: "tall" }),
   );
 }

@@ -5,13 +5,18 @@ const formatter = (options) => {
   return (value) => (value == null ? "–" : format(value).replace("-", "−"));
 };
 
-const FIGURES = { maximumSignificantDigits: 3, maximumFractionDigits: 0, roundingPriority: "morePrecision" };
+const FIGURES = {
+  maximumSignificantDigits: 3,
+  maximumFractionDigits: 0,
+  roundingPriority: "morePrecision",
+};
 const TENTHS = { style: "percent", minimumFractionDigits: 1, maximumFractionDigits: 1 };
 const SIGNED = { signDisplay: "exceptZero" };
 
 export const number = formatter(FIGURES);
 export const signed = formatter({ ...FIGURES, ...SIGNED });
 export const percent = formatter({ style: "percent", maximumFractionDigits: 1 });
+export const wholePercent = formatter({ style: "percent" });
 export const tenths = formatter(TENTHS);
 export const lift = formatter({ ...TENTHS, ...SIGNED });
 

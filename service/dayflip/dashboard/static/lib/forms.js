@@ -26,7 +26,13 @@ export const tick = (name, label, help, checked) =>
 export function zoneField(name, label, help, placeholder) {
   const zones = ["UTC", ...Intl.supportedValuesOf("timeZone")];
   const element = field(name, label, help, { list: `${name}-zones`, placeholder });
-  element.append(h("datalist", { id: `${name}-zones` }, zones.map((value) => h("option", { value }))));
+  element.append(
+    h(
+      "datalist",
+      { id: `${name}-zones` },
+      zones.map((value) => h("option", { value })),
+    ),
+  );
   return element;
 }
 
@@ -90,7 +96,11 @@ export function ask({ title, about, action, submit }, ...children) {
     await submit(values);
     dialog.close();
   };
-  dialog.append(h("h2", title), note(about), form(send, fieldsOf(children), [primary(action), cancel]));
+  dialog.append(
+    h("h2", title),
+    note(about),
+    form(send, fieldsOf(children), [primary(action), cancel]),
+  );
   document.querySelector(".page").after(dialog);
   dialog.showModal();
 }

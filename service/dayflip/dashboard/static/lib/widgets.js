@@ -79,7 +79,17 @@ export const legend = (...entries) =>
   h(
     "ul",
     { class: "legend" },
-    entries.map(([look, text, mark]) => h("li", h("span", { class: `swatch ${look}` }, mark), text)),
+    entries.map(([look, text, mark]) =>
+      h("li", h("span", { class: `swatch ${look}` }, mark), text),
+    ),
+  );
+
+/** `pairs` are `[name, text]`; those with no text are left out. */
+export const facts = (pairs) =>
+  h(
+    "dl",
+    { class: "facts" },
+    pairs.map(([name, text]) => (text ? [h("dt", name), h("dd", text)] : null)),
   );
 
 export const stat = (label, value, about) =>

@@ -1,6 +1,16 @@
 import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { field, fieldsOf, folded, form, group, primary, tick, valuesOf, zoneField } from "../lib/forms.js";
+import {
+  field,
+  fieldsOf,
+  folded,
+  form,
+  group,
+  primary,
+  tick,
+  valuesOf,
+  zoneField,
+} from "../lib/forms.js";
 import { heading, linkTo } from "../lib/widgets.js";
 
 const DIRECTIONS = [
@@ -19,7 +29,11 @@ const CARRY_OVER =
 
 const whole = (min, placeholder) => ({ type: "number", min, placeholder });
 const decimal = (placeholder) => ({ type: "number", min: 0, step: "any", placeholder });
-const split = (text, by) => text?.split(by).map((part) => part.trim()).filter(Boolean);
+const split = (text, by) =>
+  text
+    ?.split(by)
+    .map((part) => part.trim())
+    .filter(Boolean);
 const share = (percent) => (percent == null ? undefined : percent / 100);
 
 export function createPage(root) {
@@ -55,7 +69,10 @@ export function createPage(root) {
   const buttons = [primary("Create experiment"), h("a", { class: "button", href: "#/" }, "Cancel")];
   root.classList.add("medium");
   root.append(
-    heading("New experiment", "Only the name and the steps are required. Settings are fixed once it is created."),
+    heading(
+      "New experiment",
+      "Only the name and the steps are required. Settings are fixed once it is created.",
+    ),
     h("div", { class: "card" }, form(submit, groups, buttons)),
   );
 }
@@ -94,12 +111,26 @@ const measures = () =>
   group(
     "What to measure",
     null,
-    field("id", "Name", "Your platform gives it to /assign and /observe.", { required: true, maxlength: 100 }),
-    field("steps", "Steps a day", "24 for hourly data, 1 for daily totals.", { ...whole(1), required: true }),
+    field("id", "Name", "Your platform gives it to /assign and /observe.", {
+      required: true,
+      maxlength: 100,
+    }),
+    field("steps", "Steps a day", "24 for hourly data, 1 for daily totals.", {
+      ...whole(1),
+      required: true,
+    }),
     field("reward", "Reward column", "The headline metric.", { placeholder: "reward" }),
     field("direction", "The reward is better if", null, { options: DIRECTIONS }),
-    field("covariates", "Covariates", "Columns that the policy cannot change, such as rain. Separate them with commas."),
-    field("state", "State", "Columns that the policy may change, such as idle drivers. Separate them with commas."),
+    field(
+      "covariates",
+      "Covariates",
+      "Columns that the policy cannot change, such as rain. Separate them with commas.",
+    ),
+    field(
+      "state",
+      "State",
+      "Columns that the policy may change, such as idle drivers. Separate them with commas.",
+    ),
   );
 
 const days = () =>
@@ -107,17 +138,42 @@ const days = () =>
     "Where and for how long",
     null,
     zoneField("timezone", "Time zone", "Days start and end by its clock.", "UTC"),
-    field("markets", "Markets", "One a line, with its zone if that differs: paris, Europe/Paris. Leave empty for one market.", { rows: 2 }),
-    field("planned_days", "Planned days", ["The verdict is final on this day. ", h("a", { href: linkTo("plan") }, "Plan"), " says how many you need."], whole(4)),
-    field("min_effect", "Smallest effect of interest, %", "Lets the verdict say that there is no effect of that size.", decimal()),
+    field(
+      "markets",
+      "Markets",
+      "One a line, with its zone if that differs: paris, Europe/Paris. Leave empty for one market.",
+      { rows: 2 },
+    ),
+    field(
+      "planned_days",
+      "Planned days",
+      "The verdict is final on this day. A plan says how many you need.",
+      whole(4),
+    ),
+    field(
+      "min_effect",
+      "Smallest effect of interest, %",
+      "Lets the verdict say that there is no effect of that size.",
+      decimal(),
+    ),
   );
 
 const carryOver = () =>
   group(
     "Carry-over",
     CARRY_OVER,
-    field("day_starts_at", "The day turns at", "Choose the quietest hour, when the least is carried over.", { type: "time", value: "00:00" }),
-    field("washout", "Washout steps", "Left out at the start of every day, while yesterday's policy wears off.", whole(0, "0")),
+    field(
+      "day_starts_at",
+      "The day turns at",
+      "Choose the quietest hour, when the least is carried over.",
+      { type: "time", value: "00:00" },
+    ),
+    field(
+      "washout",
+      "Washout steps",
+      "Left out at the start of every day, while yesterday's policy wears off.",
+      whole(0, "0"),
+    ),
     tick(
       "paired",
       "Draw days in pairs",
@@ -131,9 +187,24 @@ const advanced = () =>
   folded(
     "Allocation and other settings",
     field("design", "Design", "How each arm's spread is modelled.", { options: DESIGNS }),
-    field("min_probability", "Least probability of an arm", "0.5 turns adaptation off.", decimal("0.1")),
+    field(
+      "min_probability",
+      "Least probability of an arm",
+      "0.5 turns adaptation off.",
+      decimal("0.1"),
+    ),
     field("burn_in", "Burn-in", "Twice this many days have probability 1/2.", whole(0, "4")),
-    field("step_minutes", "Minutes a step", "For a market that is open only part of the day.", decimal()),
-    field("deadline_days", "Days to report", "After these, an unreported day counts as missing.", whole(1, "7")),
+    field(
+      "step_minutes",
+      "Minutes a step",
+      "For a market that is open only part of the day.",
+      decimal(),
+    ),
+    field(
+      "deadline_days",
+      "Days to report",
+      "After these, an unreported day counts as missing.",
+      whole(1, "7"),
+    ),
     tick("aa", "A/A test", "Every day runs control. It checks the pipeline before a real test."),
   );

@@ -14,15 +14,22 @@ export function experimentPage(root, params, signal) {
   const view = { offset: 0, flagged: false };
   let data, loaded;
 
-  const refresh = poll(async () => {
+  async function update() {
     const info = await call(pathOf(id), { signal });
     const stamp = JSON.stringify([stampOf(info), scope]);
     if (stamp === loaded) return;
-    if (!data) patch(root, heading(id, summaryOf(info)), empty("Working out the result…"));
     data = await load(info, { ...scope }, signal);
     loaded = stamp;
     draw();
-  }, signal);
+  }
+
+  function failed(error) {
+    if (!data) patch(root.lastChild, h("a", { href: "#/" }, "Back to the experiments"));
+    throw error;
+  }
+
+  root.append(heading(id), empty("Working out the result…"));
+  const refresh = poll(() => update().catch(failed), signal);
 
   const actions = {
     refresh,
@@ -40,7 +47,11 @@ export function experimentPage(root, params, signal) {
 
   function draw() {
     if (signal.aborted) return;
-    patch(root, heading(id, summaryOf(data.info), tools(data, actions)), sections(data, view, actions));
+    patch(
+      root,
+      heading(id, summaryOf(data.info), tools(data, actions)),
+      sections(data, view, actions),
+    );
   }
 }
 

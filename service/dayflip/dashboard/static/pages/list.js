@@ -12,13 +12,15 @@ const CATALOGUE_LIFE = 30_000;
 export function listPage(root, params, signal) {
   const body = h("div", { class: "card flush" }, empty("Loading…"));
   const answers = new Map();
-  let [offset, sought, catalogue] = [0, "", null];
+  let offset = 0;
+  let sought = "";
+  let catalogue, shown;
 
   /** The API has no search, so a search reads every name, and keeps them for a while. */
   async function everything() {
     if (catalogue?.until > Date.now()) return catalogue.all;
     const all = [];
-    for (let next = 0; next != null; ) {
+    for (let next = 0; next != null;) {
       const page = await call("experiments", { query: { offset: next, limit: 500 }, signal });
       all.push(...page.experiments);
       next = page.next_offset;
@@ -33,17 +35,25 @@ export function listPage(root, params, signal) {
     return { experiments: found.slice(offset, offset + PAGE), total: found.length };
   }
 
+  // A verdict can take seconds, so neither the list nor another verdict waits for it.
+  async function fetchVerdict(experiment) {
+    const { id, version } = experiment;
+    const known = answers.get(id);
+    if (known?.asking || known?.stamp === stampOf(experiment)) return;
+    answers.set(id, { ...known, asking: true });
+    try {
+      const result = await call("ate", { query: { experiment: id, min_version: version }, signal });
+      answers.set(id, { result, stamp: stampOf(experiment) });
+    } catch (error) {
+      answers.set(id, { problem: error.message });
+    }
+    draw();
+  }
+
   const refresh = poll(async () => {
-    const page = await currentPage();
-    draw(page);
-    const stale = page.experiments.filter((one) => answers.get(one.id)?.stamp !== stampOf(one));
-    await Promise.all(
-      stale.map(async (one) => {
-        const query = { experiment: one.id, min_version: one.version };
-        answers.set(one.id, { result: await call("ate", { query, signal }), stamp: stampOf(one) });
-        draw(page);
-      }),
-    );
+    shown = await currentPage();
+    draw();
+    shown.experiments.forEach(fetchVerdict);
   }, signal);
 
   function go(next) {
@@ -51,11 +61,12 @@ export function listPage(root, params, signal) {
     refresh();
   }
 
-  function draw({ experiments, total }) {
+  function draw() {
+    const { experiments, total } = shown;
     if (!total) return patch(body, sought ? empty("No experiment has such a name.") : welcome());
-    const rows = experiments.map((one) => ({ ...one, result: answers.get(one.id)?.result }));
-    const shown = table("Experiments", COLUMNS, rows, { keyOf: (row) => row.id, kind: "list" });
-    patch(body, shown, pager(offset, PAGE, total, go));
+    const rows = experiments.map((one) => ({ ...one, ...answers.get(one.id) }));
+    const list = table("Experiments", COLUMNS, rows, { keyOf: (row) => row.id, kind: "list" });
+    patch(body, list, pager(offset, PAGE, total, go));
   }
 
   function oninput(event) {
@@ -67,7 +78,12 @@ export function listPage(root, params, signal) {
     heading(
       "Experiments",
       "Newest first.",
-      h("input", { type: "search", placeholder: "Find by name", "aria-label": "Find by name", oninput }),
+      h("input", {
+        type: "search",
+        placeholder: "Find by name",
+        "aria-label": "Find by name",
+        oninput,
+      }),
       h("a", { class: "button primary", href: linkTo("new") }, "New experiment"),
     ),
     body,
@@ -86,16 +102,26 @@ const COLUMNS = [
   ["Verdict", ({ result }) => (result ? verdictBadge(result.verdict) : "…")],
   [
     "Finding",
-    ({ result }) =>
-      result && [
-        result.verdict.sentence,
-        result.warnings.length > 0 &&
-          h("p", { class: "caution" }, `⚠ ${count(result.warnings.length, "warning")}`),
-      ],
+    ({ result, problem }) =>
+      !result
+        ? problem
+        : [
+            result.verdict.sentence,
+            result.warnings.length > 0 &&
+              h("p", { class: "caution" }, `⚠ ${count(result.warnings.length, "warning")}`),
+          ],
     "prose",
   ],
   ["Effect", ({ result }) => result && effectText(result).estimate, "figure"],
-  ["Days", ({ result }) => result && number(result.days.treatment + result.days.control), "figure"],
+  [
+    "Days",
+    ({ result, markets }) =>
+      result && [
+        number(result.days.treatment + result.days.control),
+        markets.length > 1 && note("in all markets"),
+      ],
+    "figure",
+  ],
 ];
 
 const welcome = () =>
