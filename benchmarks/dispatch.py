@@ -1,6 +1,6 @@
 """The dispatch simulator against the authors' figures, and what its covariate is worth.
 
-python benchmarks/dispatch.py [--runs 300]
+python benchmarks/dispatch.py [--runs 600]
 """
 
 import argparse
@@ -53,7 +53,7 @@ def gain(drivers: int, runs: int) -> list[str]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=300)
+    parser.add_argument("--runs", type=int, default=600)
     runs = parser.parse_args().runs
     print_table(
         f"{DAYS} days an arm",

@@ -157,13 +157,16 @@ def unadjusted(experiment: LocalExperiment) -> Estimate:
     return difference_in_means(*map(np.array, zip(*days, strict=True)))
 
 
-DESIGNS: dict[str, Design] = {
+PAPER_DESIGNS: dict[str, Design] = {
     "greedy": partial(by_step, greedy=True),
     "random": partial(by_step, greedy=False),
     "half-half": half_half,
     "nmdp": partial(as_printed, "nmdp"),
     "tmdp": partial(as_printed, "tmdp"),
     "mdp": partial(as_printed, "mdp"),
+}
+DESIGNS: dict[str, Design] = {
+    **PAPER_DESIGNS,
     "dayflip": lambda setting, rng: headline(run_engine(setting, rng)),
     "unpaired": lambda setting, rng: headline(run_engine(setting, rng, paired=False)),
     "unadjusted": lambda setting, rng: unadjusted(run_engine(setting, rng)),

@@ -9,7 +9,7 @@ def fitted_values(rewards: Floats, states: Floats, arms: Ints, weights: Floats) 
     """Each arm's reward still to come, as a line in each step's state.
 
     From the last step back, Rₜ + Vₜ₊₁(Oₜ₊₁) is regressed on Oₜ over the days that ran the arm at
-    step t, or over all days if none did. The ridge is that of the served value models.
+    step t, or over all days if none did. The ridge is worth one observation for each state.
 
     `rewards` and `arms` are (days, steps) and `states` is (days, steps, states). `weights` is
     (fits, days), and gives one fit a row. The result is (fits, arm, steps, intercept and slopes).

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import gmean
 
 from dayflip.errors import InvalidError
-from dayflip_sim.designs import DESIGNS, Estimate, Setting
+from dayflip_sim.designs import DESIGNS, PAPER_DESIGNS, Estimate, Setting
 from dayflip_sim.environments.base import Truth
 from dayflip_sim.montecarlo import Figure, replicate
 from dayflip_sim.published import PUBLISHED
@@ -56,6 +56,8 @@ def compare(
             raise InvalidError(
                 f"{setting.days} days leave fewer than two after the burn-in.", "burn_in"
             )
+        if setting.environment.settings().get("washout") and PAPER_DESIGNS.keys() & designs:
+            raise InvalidError("The paper's designs have no washout; set it to 0.", "washout")
     jobs = [
         (f"{setting.environment} {setting.days}", partial(DESIGNS[design], setting))
         for _, setting in settings

@@ -140,7 +140,14 @@ def test_a_study_prints_the_papers_figure_beside_ours_and_plots(tmp_path):
     ]
 
 
-def test_a_burn_in_that_fills_the_run_is_refused():
-    result = run("study", "burn-in", "--burn-in", 25)
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (("burn-in", "--burn-in", 25), "after the burn-in"),
+        (("carry-over", "--design", "tmdp"), "have no washout"),
+    ],
+)
+def test_a_design_that_cannot_run_in_a_setting_is_refused(words, cause):
+    result = run("study", *words)
     assert result.exit_code == 1
-    assert "after the burn-in" in result.output
+    assert cause in result.output

@@ -12,9 +12,9 @@ from dayflip.cli.knobs import MARKETS, build, flag, knob_options
 from dayflip.cli.replay_options import read_replay, replay_options
 from dayflip.cli.study_options import study_options
 from dayflip_sim import published, studies
-from dayflip_sim.designs import DESIGNS, Setting
+from dayflip_sim.designs import DESIGNS, PAPER_DESIGNS, Setting
 
-COMPARED = (*published.COLUMNS, "mdp", "dayflip")
+COMPARED = (*PAPER_DESIGNS, "dayflip")
 
 
 @click.group("study")
