@@ -126,6 +126,7 @@ def test_the_table_names_the_recommendation_and_the_unsupported_share(tmp_path):
         output = run(f"log.csv --target new.csv {options}").output
         assert "25.0% of the target's decisions" in output
         assert "Recommended: w-mdr" in output
+        assert "assumes that the state" in output
 
 
 @pytest.mark.parametrize(

@@ -131,10 +131,9 @@ def _show(console: Console, outcome: Results | Comparison) -> None:
     sides = [outcome.target, outcome.baseline] if isinstance(outcome, Comparison) else []
     heads = ["Target", "Baseline", "Difference"] if sides else ["Value"]
     interval = f"{100 * results.level:g}% interval"
-    table = figures("", *heads, interval, "ESS", "Unsupp." if sides else "Unsupported", "Notes")
-    table.padding = (0, 1, 0, 0) if sides else (0, 1)
-    for column in table.columns:
-        column.overflow = "fold"
+    table = figures("", *heads, interval, "ESS", "Unsupported", "Notes")
+    # A narrow terminal may wrap a line, but no figure is cut short.
+    console.width = 200
     notes = list(dict.fromkeys(note for each in results.values() for note in each.warnings))
     for name, estimate in results.items():
         table.add_row(
@@ -155,6 +154,11 @@ def _show(console: Console, outcome: Results | Comparison) -> None:
         + (" Read its notes before you rely on it." if best.warnings else ""),
         style="bold",
     )
+    if results.steps > results.episodes and ESTIMATORS[results.recommended].weights != "cumulative":
+        console.print(
+            "It assumes that the state holds all that earlier actions changed. "
+            "A log can seldom prove that."
+        )
 
 
 def _number(value: float) -> str:

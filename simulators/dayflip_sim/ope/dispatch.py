@@ -15,7 +15,7 @@ from dayflip_sim.report import print_table
 DAYS = (64, 512, 4096)
 BINS = 4
 ESTIMATORS = ("wdr", "w-mis", "w-mdr", "tmis")
-NAMES = ("difference in means", *ESTIMATORS)
+NAMES = ("difference in means", "rest of the day", *ESTIMATORS)
 
 
 class Row(NamedTuple):
@@ -53,11 +53,12 @@ def _one_run(days: int, rng: np.random.Generator) -> list[list[float]]:
     results = ope.compare(
         states, arms, reward / STEPS, np.full(arms.shape, 0.5), treatment, control, 1, ESTIMATORS
     ).difference
-    # Treated steps less control steps, each measured from the mean of its time of day.
-    by_day = ((reward - reward.mean(axis=0)) * (4 * arms - 2)).mean(axis=1)
-    plain = Figure.of(by_day)
+    # Treated steps less control steps: in their own reward, and in all that is still to come.
+    centred = reward - reward.mean(axis=0)
+    outcomes = centred, centred[:, ::-1].cumsum(axis=1)[:, ::-1]
+    plain = (Figure.of((outcome * (4 * arms - 2)).mean(axis=1)) for outcome in outcomes)
     return [
-        [plain.value, plain.value - 1.96 * plain.se, plain.value + 1.96 * plain.se, False],
+        *([value, value - 1.96 * se, value + 1.96 * se, False] for value, se in plain),
         *([each.value, *each.ci, bool(each.warnings)] for each in results.values()),
     ]
 
