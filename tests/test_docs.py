@@ -17,7 +17,7 @@ def examples(page):
     return [block for block in FENCE.findall(page.read_text()) if block[0] in ("python", "bash")]
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, server, tmp_path):
     """One Python process serves the page, so that a later block sees an earlier one's names."""
     script = "\n".join(
