@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from tests.dashboard.pages import assert_accessible, button, drawn, run_days, section, visit
 from tests.markets import START, columns, day, settings
+from tests.servers import wait_until
 
 MARKETS = [{"id": "north"}, {"id": "south"}]
 GUARDED = [{"id": "drivers", "margin": 0.5}]
@@ -132,18 +133,18 @@ def test_it_asks_only_for_the_version_and_rests_while_hidden(page, server):
     server.client.create(settings())
     page.clock.install(time=0)
     visit(page)
-    page.clock.pause_at(120)
 
-    def asked_in(seconds):
-        page.wait_for_timeout(200)
-        page.asked.clear()
+    def advance(seconds):
         page.clock.run_for(1000 * seconds)
-        page.wait_for_timeout(200)
-        return set(page.asked)
+        page.wait_for_timeout(100)
+        return page.asked
 
-    assert asked_in(31) == {"/experiments/pricing"}
+    page.asked.clear()
+    wait_until(lambda: len(advance(2)) >= 3)
+    assert set(page.asked) == {"/experiments/pricing"}
     page.evaluate("Object.defineProperty(document, 'hidden', { value: true, configurable: true })")
-    assert asked_in(31) == set()
+    advance(1).clear()
+    assert advance(60) == []
 
     page.context.set_offline(True)
     page.evaluate(f"delete document.hidden; {LOOK_AGAIN}")
