@@ -8,13 +8,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 from urllib.parse import quote
 
 import httpx
 import numpy as np
 import orjson
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 
 from dayflip.errors import InvalidError, RateLimitedError, UnavailableError
 from dayflip.experiments import records
@@ -25,6 +25,7 @@ from dayflip.experiments.trajectory import Columns
 from dayflip.sending import Patience, Steps, send
 from dayflip.settings import is_loopback
 
+Versioned = TypeVar("Versioned", ExperimentInfo, Receipt, StoredDay)
 State = Mapping[str, float | None]
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -96,6 +97,8 @@ class Calls:
     _arms: LRUCache[tuple[str, str | None, date | None], _Remembered] = field(
         default_factory=lambda: LRUCache(10_000)
     )
+    _versions: TTLCache[str, int] = field(default_factory=lambda: TTLCache(10_000, ttl=2))
+    """Of this client's latest writes, for as long as another worker might not have seen them."""
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def request(
@@ -127,7 +130,7 @@ class Calls:
         with self._lock:
             for key in [key for key in self._arms if immediate and key[0] == experiment]:
                 del self._arms[key]
-        return ExperimentInfo.model_validate_json(reply.content)
+        return self._noted(experiment, ExperimentInfo.model_validate_json(reply.content))
 
     def assign(
         self,
@@ -224,24 +227,28 @@ class Calls:
         *,
         min_version: int = 0,
     ) -> Steps[Result]:
-        query = _given(experiment=experiment, level=level, market=market, min_version=min_version)
+        """The result. It includes all that this client has stored, whichever replica answers."""
+        query = self._view(experiment, market, min_version, level=level) | {
+            "experiment": experiment
+        }
         reply = yield from self.request("GET", "/ate", params=query)
         return Result.model_validate_json(reply.content)
 
     def ledger(self, experiment: str, market: str | None = None) -> Steps[list[LedgerRow]]:
-        rows = yield from self._pages(path_of(experiment, "days"), "days", market=market)
+        query = self._view(experiment, market)
+        rows = yield from self._pages(path_of(experiment, "days"), "days", **query)
         return [LedgerRow.model_validate(row) for row in rows]
 
     def timeline(
         self, experiment: str, level: float = 0.95, market: str | None = None
     ) -> Steps[list[TimelinePoint]]:
-        query = _given(level=level, market=market)
+        query = self._view(experiment, market, level=level)
         reply = yield from self.request("GET", path_of(experiment, "timeline"), params=query)
         return records.Timeline.model_validate_json(reply.content).points
 
     def profiles(self, experiment: str, market: str | None = None) -> Steps[Profiles]:
         path = path_of(experiment, "profiles")
-        reply = yield from self.request("GET", path, params=_given(market=market))
+        reply = yield from self.request("GET", path, params=self._view(experiment, market))
         return Profiles.model_validate_json(reply.content)
 
     def stored_day(self, experiment: str, day: date, market: str | None = None) -> Steps[StoredDay]:
@@ -266,11 +273,25 @@ class Calls:
 
     def _store(self, path: str, body: Mapping[str, Any]) -> Steps[Receipt]:
         reply = yield from self.request("POST", path, json=body)
-        return Receipt.model_validate_json(reply.content)
+        receipt = Receipt.model_validate_json(reply.content)
+        return self._noted(receipt.experiment, receipt)
 
     def _day(self, method: str, path: str, **options: Any) -> Steps[StoredDay]:
         reply = yield from self.request(method, path, **options)
-        return StoredDay.model_validate_json(reply.content)
+        day = StoredDay.model_validate_json(reply.content)
+        return self._noted(day.experiment, day)
+
+    def _noted(self, experiment: str, reply: Versioned) -> Versioned:
+        with self._lock:
+            self._versions[experiment] = max(reply.version, self._versions.get(experiment, 0))
+        return reply
+
+    def _view(
+        self, experiment: str, market: str | None, min_version: int = 0, **more: float
+    ) -> dict[str, Any]:
+        with self._lock:
+            min_version = max(min_version, self._versions.get(experiment, 0))
+        return _given(market=market, min_version=min_version, **more)
 
     def _pages(self, path: str, name: str, **query: Any) -> Steps[list[Any]]:
         rows, offset = [], 0

@@ -4,10 +4,11 @@ import json
 import socket
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from dayflip.api import front
-from tests.markets import assert_problem, columns, day, settings
+from tests.markets import assert_problem, columns, day, settings, stored_and_rebuilt
 from tests.servers import ThreadServer
 
 MIB = 2**20
@@ -119,6 +120,7 @@ def test_each_route_has_its_limit_of_size(http):
     assert_problem(http.post("/assign", content=b" " * (MIB + 1)), 413, says="1 MiB")
     assert_problem(http.post("/observe", content=iter([b" " * MIB] * 9)), 413, says="8 MiB")
     assert_problem(http.post("/observe", content=b"[" + b"[]," * MIB + b"0]"), 413, says="arrays")
+    assert_problem(http.post("/observe", json=dict.fromkeys(range(999))), 422, says="only fields")
 
 
 def test_a_small_request_cannot_ask_for_much_memory(server):
@@ -137,3 +139,17 @@ def test_large_bodies_wait_their_turn_and_small_ones_do_not(http, monkeypatch):
     reply = http.post("/experiments/pricing/history", content=body + " " * 20_000)
     assert_problem(reply, 503)
     assert reply.headers["retry-after"] == "1"
+
+
+@pytest.mark.parametrize("design", ["nmdp", "tmdp", "mdp"])
+def test_the_most_extreme_values_allowed_leave_the_model_usable(server, design):
+    client = server.client
+    client.create(settings(design=design, burn_in=0))
+    extremes = [1e18, -1e18, 5e-324, 0.0, 1e-160, None]
+    for number in range(14):
+        values = [extremes[(number + step * (number % 3)) % 6] for step in range(4)]
+        answer = client.assign("pricing", day(number), {"drivers": values[0] or 0})
+        assert 0.1 <= answer.probability <= 0.9
+        client.observe("pricing", day(number), {"reward": values, "drivers": values[::-1]})
+    assert np.isfinite(stored_and_rebuilt(server.database_url)[0].flat()).all()
+    assert np.isfinite(client.ate("pricing").estimate)

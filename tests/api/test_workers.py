@@ -54,15 +54,17 @@ def test_the_cache_keeps_to_its_budget_and_still_holds_an_outsize_value():
     asyncio.run(run())
 
 
-def test_a_job_that_has_waited_too_long_is_refused():
+@pytest.mark.parametrize("brief", [False, True])
+def test_a_job_that_has_waited_too_long_is_refused(brief):
     async def run():
-        lane, release = Threads("test", 1, patience=0.5), Event()
-        jobs = [asyncio.create_task(lane.run(release.wait, 30)) for _ in "12"]
-        await asyncio.sleep(0.6)
+        lane, release = Threads("test", 1, patience=0.5, brief=brief), Event()
+        started, waiting = (asyncio.create_task(lane.run(release.wait, 30)) for _ in "12")
+        with pytest.raises(UnavailableError):
+            await waiting
         release.set()
-        outcomes = await asyncio.gather(*jobs, return_exceptions=True)
+        [outcome] = await asyncio.gather(started, return_exceptions=True)
         lane.close()
-        assert isinstance(outcomes[1], UnavailableError)
+        assert isinstance(outcome, UnavailableError) if brief else outcome is True
 
     asyncio.run(run())
 

@@ -105,6 +105,16 @@ def test_a_result_is_fresh_where_it_was_written_and_elsewhere_on_request(replica
         assert there.ate("fresh", min_version=version).version == version
 
 
+def test_a_client_reads_its_own_writes_from_any_worker(replicas):
+    client = replicas[1].client
+    client.create(settings("own"))
+    # A new connection for each request, which either worker may take.
+    client._http.headers["Connection"] = "close"
+    for number in range(10):
+        play(client, [number], "own")
+        assert client.ate("own").version == 2 * number + 2
+
+
 def test_a_stop_a_revoked_key_and_a_new_day_reach_every_replica_within_a_second(replicas):
     here, there = replicas
     here.client.create(settings("urgent"))

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from dayflip.experiments.config import MAX_MARKETS, MINUTES_A_DAY, Arm, Date, Name, Settings
 from dayflip.experiments.observing import Report
@@ -47,7 +47,17 @@ def _example(**body: Any) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": [body]})
 
 
-class AssignBody(Settings):
+class Body(Settings):
+    @model_validator(mode="before")
+    @classmethod
+    def _few_fields(cls, given: Any) -> Any:
+        # Each unknown field would get an error of its own, at a kilobyte apiece.
+        if isinstance(given, dict) and len(given) > MAX_COLUMNS:
+            raise ValueError(f"the only fields are {', '.join(cls.model_fields)}")
+        return given
+
+
+class AssignBody(Body):
     model_config = _example(experiment="pricing", **_DAY, state={"drivers": 50})
 
     experiment: Name
@@ -59,7 +69,7 @@ class AssignBody(Settings):
     """The day's first state. `nmdp` needs it; only the day's first call is heeded."""
 
 
-class AssignAllBody(Settings):
+class AssignAllBody(Body):
     model_config = _example(**_DAY, states={"default": {"drivers": 50}})
 
     day: DayName | None = None
@@ -68,7 +78,7 @@ class AssignAllBody(Settings):
     """First states, by market."""
 
 
-class DayBody(Settings):
+class DayBody(Body):
     market: Name | None = None
     day: DayName
     trajectory: Trajectory
@@ -88,7 +98,7 @@ class ObserveBody(DayBody):
     """Replace a stored day's values. The old ones stay on record."""
 
 
-class DaysBody(Settings):
+class DaysBody(Body):
     """Stored all together, or not at all."""
 
     model_config = _example(days=[{"day": "2026-11-02", **_TRAJECTORY}])
@@ -101,7 +111,7 @@ class DaysBody(Settings):
     """Check the days and count them, but store nothing."""
 
 
-class StopBody(Settings):
+class StopBody(Body):
     model_config = _example(immediate=False, reason="The planned end.")
 
     immediate: Switch = False
@@ -109,7 +119,7 @@ class StopBody(Settings):
     reason: Reason | None = None
 
 
-class ExclusionBody(Settings):
+class ExclusionBody(Body):
     model_config = _example(reason="Payments were down from noon.")
 
     market: Name | None = None

@@ -52,7 +52,7 @@ class Hub:
         self.database = Database(settings.database_url, patience)
         self.metrics = Metrics()
         self.heavy = Processes()
-        self.lookups = Threads("lookup", 3, patience)
+        self.lookups = Threads("lookup", 3, 2 * patience, brief=True)
         self._draws = Threads("draw", 3, patience)
         self._writes = Threads("write", 3, patience)
         self._reads = Threads("read", 2, 12 * patience)

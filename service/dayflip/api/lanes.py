@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from time import monotonic
 from typing import ParamSpec, TypeVar
 
 import anyio.to_process
@@ -19,7 +18,9 @@ T = TypeVar("T")
 
 
 def busy() -> UnavailableError:
-    return UnavailableError("The server has too much of this work waiting. Send the request again.")
+    return UnavailableError(
+        "The server or its database is behind with its work. Send the request again."
+    )
 
 
 class Backlog:
@@ -40,23 +41,25 @@ class Backlog:
 
 
 class Threads:
-    """A job that has waited `patience` seconds is refused: a stalled database builds no queue."""
+    """A job not started in `patience` seconds is refused, so a stalled database builds no queue.
 
-    def __init__(self, name: str, count: int, patience: float) -> None:
+    With `brief`, so is one not finished by then.
+    """
+
+    def __init__(self, name: str, count: int, patience: float, *, brief: bool = False) -> None:
         self._pool = ThreadPoolExecutor(count, name)
         self._backlog = Backlog(1000)
-        self._patience = patience
+        self._patience, self._brief = patience, brief
 
     async def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        deadline = monotonic() + self._patience
-
-        def job() -> T:
-            if monotonic() > deadline:
-                raise busy()
-            return work(*args, **kwargs)
-
         with self._backlog.place():
-            return await asyncio.get_running_loop().run_in_executor(self._pool, job)
+            job = self._pool.submit(work, *args, **kwargs)
+            outcome = asyncio.wrap_future(job)
+            await asyncio.wait([outcome], timeout=self._patience)
+            if job.cancel() or (self._brief and not job.done()):
+                outcome.cancel()
+                raise busy()
+            return await outcome
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)

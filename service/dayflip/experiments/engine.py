@@ -4,6 +4,7 @@ import hmac
 import secrets
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from functools import lru_cache
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from dayflip.stats.allocation import Allocation, allocate
 from dayflip.stats.arrays import Floats, divide
 from dayflip.stats.moments import Moments
 from dayflip.stats.profile import fill_steps
-from dayflip.stats.values import ArmModel
+from dayflip.stats.values import ArmModel, Design
 
 Phase = Literal["burn_in", "adaptive"]
 
@@ -65,8 +66,7 @@ class Learned:
 
     @classmethod
     def empty(cls, config: Config) -> Self:
-        arm = ArmModel.empty(config.design, config.steps, len(config.state), config.washout)
-        return cls((arm, arm), Moments.empty((config.steps,), 1))
+        return cls(*_blank(config.design, config.steps, len(config.state), config.washout))
 
     def add(self, config: Config, day: Day) -> Self:
         """Learn from an observed day. History, excluded and mostly missing days teach nothing."""
@@ -111,6 +111,15 @@ class Learned:
         control, treatment = (arm.fit(state) for arm in self.arms)
         values = np.append(control.value.flat(), treatment.value.flat())
         return allocate(control, treatment, config.min_probability), values
+
+
+@lru_cache(8)
+def _blank(
+    design: Design, steps: int, states: int, washout: int
+) -> tuple[tuple[ArmModel, ArmModel], Moments]:
+    """Shared, since nothing changes an array in place and every stored model is read through it."""
+    arm = ArmModel.empty(design, steps, states, washout)
+    return (arm, arm), Moments.empty((steps,), 1)
 
 
 def first_state(sent: Floats, observed: Floats) -> Floats:

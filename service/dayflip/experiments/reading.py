@@ -61,13 +61,15 @@ def experiments(database: Database, offset: int, limit: int) -> tuple[list[Exper
 
 def stored_day(database: Database, name: str, market: str | None, day: date) -> StoredDay:
     with database.read() as connection:
-        config = stored.find(connection, name).config
+        owner = stored.find(connection, name)
+        config = owner.config
         found = find_day(connection, config, market, day)
         earlier = queries.revisions_of(connection, name, found.market, day)
     return StoredDay(
         experiment=name,
         market=found.market,
         day=day,
+        version=owner.version,
         assignment=Assignment.of(config, found.market, day, found.draw) if found.draw else None,
         trajectory=None if found.trajectory is None else _columns(config, found.trajectory),
         ran=None if found.ran is None else ARMS[found.ran],

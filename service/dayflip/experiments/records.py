@@ -3,6 +3,8 @@
 from datetime import date, datetime
 from typing import Literal
 
+from pydantic import ConfigDict
+
 from dayflip.experiments.config import Arm, Config
 from dayflip.experiments.results import Assignment, LedgerRow, Record, Result, TimelinePoint
 
@@ -12,6 +14,8 @@ DAY_ENDS = "dayflip-day-ends"
 
 class ExperimentInfo(Config):
     """An experiment's settings, without its seed, and where it stands."""
+
+    model_config = ConfigDict(extra="ignore", json_schema_extra=None)
 
     status: Literal["running", "stopped"]
     version: int
@@ -74,6 +78,8 @@ class StoredDay(Record):
     experiment: str
     market: str
     day: date
+    version: int
+    """The experiment's."""
     assignment: Assignment | None
     """Null for a day of history."""
     trajectory: dict[str, list[float | None]] | None

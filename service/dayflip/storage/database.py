@@ -35,6 +35,8 @@ class Database:
             hide_parameters=True,
         )
         sa.event.listen(self.engine, "connect", self._prepare)
+        if not self.is_sqlite:
+            sa.event.listen(self.engine, "do_execute", _choose_format)
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
@@ -120,6 +122,11 @@ def cause_of(error: BaseException) -> str | None:
     """The driver's first line, for the operator. Later lines may quote a row."""
     cause = getattr(error.__cause__, "orig", error.__cause__)
     return None if cause is None else str(cause).partition("\n")[0]
+
+
+def _choose_format(cursor: Any, statement: str, parameters: object, context: Any) -> None:
+    """A query with the option `binary` gets its bytes as they are, instead of in hexadecimal."""
+    cursor.format = int(context.execution_options.get("binary", False))
 
 
 def _unavailable() -> UnavailableError:

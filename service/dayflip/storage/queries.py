@@ -85,13 +85,14 @@ def _in_markets(table: sa.Table, one: bool) -> sa.ColumnElement[bool]:
 
 @cache
 def _markets(one: bool) -> sa.Select[*tuple[Any, ...]]:
-    return markets.select().where(_in_markets(markets, one))
+    return markets.select().where(_in_markets(markets, one)).execution_options(binary=True)
 
 
 @cache
 def _days(one: bool) -> sa.Select[*tuple[Any, ...]]:
     span = days.c.day.between(bindparam("first"), bindparam("last"))
-    return sa.select(*list(days.c)[1:]).where(_in_markets(days, one), span)
+    chosen = sa.select(*list(days.c)[1:]).where(_in_markets(days, one), span)
+    return chosen.execution_options(binary=True)
 
 
 def latest_assigned(connection: sa.Connection, name: str) -> Sequence[Row]:
