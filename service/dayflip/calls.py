@@ -78,6 +78,8 @@ class Session(ABC):
         self._open(
             base_url=address,
             headers={"Authorization": f"Bearer {key}"} if key else {},
+            # httpx can close a connection past its keep-alive limit under the thread using it.
+            limits=httpx.Limits(max_connections=100, max_keepalive_connections=100),
             # A proxy named in the environment must not see a key meant for this machine.
             trust_env=not is_loopback(address.host),
         )

@@ -1,11 +1,12 @@
 """Two real servers on one database, one of them with two workers."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from threading import Barrier
 
-import httpx
 import numpy as np
 import pytest
 
@@ -46,16 +47,19 @@ def replicas(request, tmp_path_factory):
 def at_once(replicas, path, bodies):
     """Each body on a connection of its own, to the replicas in turn."""
     barrier = Barrier(len(bodies))
-    limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
-    headers = replicas[0].http.headers
-    with httpx.Client(headers=headers, limits=limits, timeout=60, trust_env=False) as http:
+    headers = {"Authorization": replicas[0].http.headers["Authorization"]}
 
-        def post(number, body):
-            barrier.wait()
-            return http.post(replicas[number % 2].url + path, json=body).raise_for_status()
+    def post(number, body):
+        with closing(HTTPConnection("127.0.0.1", replicas[number % 2].port, 60)) as connection:
+            connection.connect()
+            barrier.wait(60)
+            connection.request("POST", path, json.dumps(body), headers)
+            reply = connection.getresponse()
+            assert reply.status == 200
+            return reply.read()
 
-        with ThreadPoolExecutor(len(bodies)) as pool:
-            return list(pool.map(post, range(len(bodies)), bodies))
+    with ThreadPoolExecutor(len(bodies)) as pool:
+        return list(pool.map(post, range(len(bodies)), bodies))
 
 
 def test_replicas_that_start_together_migrate_once(replicas):
@@ -69,7 +73,7 @@ def test_simultaneous_first_calls_get_one_answer(replicas):
     # Under nmdp each of these states would give its own σ, so a second draw would show.
     asked = {"experiment": "race", "day": str(day(10))}
     bodies = [asked | {"state": {"drivers": number / 4}} for number in range(200)]
-    assert len({reply.content for reply in at_once(replicas, "/assign", bodies)}) == 1
+    assert len(set(at_once(replicas, "/assign", bodies))) == 1
     assert client.ate("race", min_version=21).version == 21
     assert len(client.ledger("race")) == 11
 
@@ -83,7 +87,7 @@ def test_simultaneous_observations_give_the_state_of_a_serial_run(replicas):
         for number, action in enumerate(actions)
         for _ in range(3)
     ]
-    receipts = [reply.json() for reply in at_once(replicas, "/observe", bodies)]
+    receipts = [json.loads(reply) for reply in at_once(replicas, "/observe", bodies)]
     assert sorted(one["version"] for one in receipts if one["stored"]) == list(range(41, 81))
     kept, rebuilt = stored_and_rebuilt(replicas[0].database_url, "crowd")
     np.testing.assert_array_equal(kept.flat(), rebuilt.flat())

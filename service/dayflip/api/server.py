@@ -66,6 +66,8 @@ def serve(settings: ServerSettings, host: str, port: int, workers: int) -> None:
         access_log=False,
         server_header=False,
         ws="none",
+        # Longer than a client's or a load balancer's, so that neither reuses a closing socket.
+        timeout_keep_alive=75,
         timeout_graceful_shutdown=GRACE,
         timeout_worker_healthcheck=30,
     )
