@@ -110,7 +110,8 @@ def test_equal_arms_stay_at_one_half_though_a_days_steps_move_together():
         ((1, 400), 5000, 0.9),
         ((1, 2), 10, 0.5),
         ((0, 0), 10, 0.5),
-        ((0, 1), 50, 0.9),
+        ((0, 1), 3, 0.5),
+        ((0, 1), 500, 0.9),
     ],
 )
 def test_allocation(variances, freedom, probability):

@@ -96,11 +96,15 @@ class Learned:
                 arrays.append(flat[start : start + array.size].reshape(array.shape))
                 start += array.size
             parts.append(Moments(*arrays))
-        control = replace(blank.arms[0], parts=parts[0], rows=parts[1])
-        return cls((control, replace(control, parts=parts[2], rows=parts[3])), parts[4])
+        control, treatment = (
+            replace(blank.arms[0], parts=parts[at], tails=parts[at + 1], rows=parts[at + 2])
+            for at in (0, 3)
+        )
+        return cls((control, treatment), parts[6])
 
     def _parts(self) -> list[Moments]:
-        return [*(part for arm in self.arms for part in (arm.parts, arm.rows)), self.profile]
+        own = (part for arm in self.arms for part in (arm.parts, arm.tails, arm.rows))
+        return [*own, self.profile]
 
     def allocation(
         self, config: Config, assigned: int, state: Floats | None = None

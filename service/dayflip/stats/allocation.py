@@ -36,7 +36,8 @@ def allocate(control: Fit, treatment: Fit, floor: float) -> Allocation:
     low, high = sorted((control, treatment), key=lambda fit: fit.variance)
     if not (high.variance and low.freedom and high.freedom):
         return neyman((high.variance**0.5,) * 2, floor)
-    ratio = high.variance / max(low.variance, high.variance * 1e-12)
+    # An arm that has not varied may only be waiting for a rare event: allow it one of the other's.
+    ratio = high.variance / low.variance if low.variance > high.variance * 1e-12 else high.freedom
     score = -special.ndtri(special.fdtrc(high.freedom, low.freedom, ratio))
     kept = 1 - (NOISE / score) ** 2 if score > NOISE else 0.0
     middle, half = np.sqrt(high.variance / np.sqrt(ratio)), ratio ** (kept / 4)

@@ -63,18 +63,21 @@ class ArmModel:
     states: int
     washout: int
     parts: Moments
+    tails: Moments
+    """Of each part alone, to the third order."""
     rows: Moments
     """Of (first state, total) for `nmdp`; else of (state, reward, next state) at each step."""
 
     @classmethod
     def empty(cls, design: Design, steps: int, states: int, washout: int = 0) -> Self:
-        parts = Moments.empty((), min(steps - washout, PARTS))
+        width = min(steps - washout, PARTS)
+        parts, tails = Moments.empty((), width), Moments.empty((width,), 1, third=True)
         rows = (
             Moments.empty((1,), states + 1, third=True)
             if design == "nmdp"
             else Moments.empty((steps,), 2 * states + 1)
         )
-        return cls(design, steps, states, washout, parts, rows)
+        return cls(design, steps, states, washout, parts, tails, rows)
 
     @property
     def days(self) -> int:
@@ -95,7 +98,8 @@ class ArmModel:
             rows[:, : self.states] = state
             rows[self.washout :, self.states] = reward[self.washout :]
             rows[:-1, self.states + 1 :] = state[1:]
-        return replace(self, parts=self.parts.add(parts), rows=self.rows.add(rows))
+        tails = self.tails.add(parts[:, None])
+        return replace(self, parts=self.parts.add(parts), tails=tails, rows=self.rows.add(rows))
 
     def fit(self, state: Floats | None = None) -> Fit:
         """The value function, and σ², which for `nmdp` is that at the first state `state`."""
@@ -110,7 +114,7 @@ class ArmModel:
             slope, variance, freedom = np.zeros(self.states), 0.0, 0.0
         kept = self.steps - self.washout
         value = Value(np.asarray(self.parts.mean.sum() / kept), centre, slope / kept)
-        return Fit(value, variance / kept, freedom)
+        return Fit(value, variance / kept, freedom * self._tail_discount())
 
     def _whole_day(self, offset: Floats) -> tuple[Floats, float, float]:
         """`nmdp`: regress the total, and then its squared residual, on the first state."""
@@ -143,6 +147,15 @@ class ArmModel:
         slopes, freedom = _backward(pooled, self.states, kept)
         squares = _squared_errors(pooled, slopes[:1], slopes[:1])
         return slopes[0], kept * float(divide(squares[0], freedom[0]))
+
+    def _tail_discount(self) -> float:
+        """What a day tells of the variance, against a Gaussian one: 2 / (kurtosis − 1), at most 1.
+
+        Kurtosis − 1 is at least the squared skewness, and equals it for a rare event.
+        """
+        second, third = self.tails.second.ravel(), self.tails.third.ravel()
+        skew = divide(self.days * (divide(third, second) @ third), second @ second)
+        return 2 / max(float(skew), 2)
 
     def _independent_parts(self) -> float:
         """How many independent numbers a day is worth: tr(Σ)² / tr(Σ²), less its Wishart bias."""
