@@ -12,7 +12,7 @@ from dayflip_sim.montecarlo import Figure, replicate
 from dayflip_sim.report import print_table
 from dayflip_sim.scenarios import FAULTS, STRAINS, ordinary
 
-HEALTHY = {"ordinary": 1, "noisy treatment": 1, "storms": 6}
+HEALTHY = {"ordinary": 1, "skewed": 1, "noisy treatment": 1, "storms": 6}
 PEEKED = ["ordinary", "skewed", "trend", "level shift"]
 
 

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 
 from dayflip.experiments.config import Config
 from dayflip.experiments.local import LocalExperiment
-from dayflip_sim.scenarios import FAULTS, START, STRAINS, ordinary
+from dayflip_sim.scenarios import FAULTS, START, STRAINS, World, ordinary
 
 
 def world(days=28, **options):
@@ -156,6 +156,40 @@ def test_awkward_covariates_cost_little():
     }
     awkward = run(replace(base, control=base.control | more), covariates=["rain", *more]).ate()
     assert awkward.se < 1.25 * run(base).ate().se < 0.8 * run(base, covariates=[]).ate().se
+
+
+@pytest.mark.parametrize(
+    ("column", "day", "factor"), [("reward", 50, 100), ("reward", 50, 0), ("rain", 60, -9999)]
+)
+def test_an_absurd_day_of_history_or_of_a_covariate_costs_little(column, day, factor):
+    clean, spoiled = world(history=56), world(history=56)
+    spoiled.control[column][0, day] *= factor
+    assert run(spoiled).ate().se < 1.2 * run(clean).ate().se
+
+
+def test_rare_events_neither_tilt_the_draws_nor_look_like_outliers():
+    rng, results, tilted = np.random.default_rng(10), [], []
+    for _ in range(100):
+        events = {"reward": rng.poisson(0.15 / 24, (1, 42, 24)).astype(float)}
+        experiment = World(events, events).run(rng)
+        results.append(experiment.ate())
+        tilted += [abs(row.probability - 0.5) > 0.1 for row in experiment.analysis().ledger()]
+    assert np.mean(tilted) < 0.1
+    assert sum(result.p_value < 0.05 for result in results) <= 10
+    assert sum(bool(result.warnings) for result in results) <= 10
+
+
+def test_an_outage_reported_as_zeros_is_an_outlying_day():
+    outage = world()
+    outage.reward[0, 9] = outage.treated["reward"][0, 9] = 0
+    assert codes(run(outage).ate()) == ["outlying_day"]
+
+
+def test_a_market_outside_the_pool_is_named():
+    experiment = run(world(markets=2))
+    for offset in range(26):
+        del experiment.days["market 1", START + timedelta(offset)]
+    assert experiment.ate().weighting.endswith("two observed days: market 1.")
 
 
 def test_markets_are_pooled_by_their_days_whatever_their_size():

@@ -1,9 +1,10 @@
 from dataclasses import replace
+from datetime import timedelta
 
 import numpy as np
 import pytest
 
-from dayflip_sim.scenarios import ordinary
+from dayflip_sim.scenarios import START, ordinary
 
 
 def results(lift, days=40, wait=1.0, **settings):
@@ -75,3 +76,66 @@ def test_an_aa_test_never_ships():
     healthy, broken = last(0.2, aa=True), last(0, aa=True, min_effect=0.5)
     assert healthy.verdict.action == broken.verdict.action == "keep_going"
     assert healthy.ci[0] < 0 < healthy.ci[1]
+
+
+GUARDED = [{"id": "wait", "direction": "lower", "margin": 0.05}]
+
+
+def rewrite(experiment, edit):
+    """Replace each observed day's (reward, rain, wait) by `edit(offset, action, trajectory)`."""
+    for key, day in experiment.days.items():
+        if day.draw:
+            edited = edit((day.day - START).days, day.draw.action, day.trajectory.copy())
+            experiment.days[key] = day._replace(trajectory=edited)
+    return experiment.ate()
+
+
+def test_no_decision_goes_against_the_days_behind_a_late_report():
+    *_, experiment = results(0.2)
+
+    def collapse(offset, action, values):
+        values[0] *= -1 if action and offset > 32 else 1
+        return None if offset == 32 else values
+
+    result = rewrite(experiment, collapse)
+    assert (result.sequential.decision, result.estimate < 0) == ("better", True)
+    assert result.verdict.action == "keep_going"
+
+
+@pytest.mark.parametrize("lost", [lambda n, _: n > 27, lambda n, action: action and n % 3 == 0])
+def test_a_guardrail_with_gaps_cannot_pass(lost):
+    *_, experiment = results(0.2, metrics=GUARDED)
+    result = rewrite(experiment, lambda n, a, v: v * [[1], [1], [np.nan if lost(n, a) else 1]])
+    assert (result.metrics[0].guardrail, result.verdict.action) == ("undecided", "keep_going")
+    assert [warning.code for warning in result.warnings] == ["metric_missing"]
+
+
+@pytest.mark.parametrize(("treated", "guardrail"), [(1, "failed"), (0, "undecided")])
+def test_a_guardrail_whose_control_is_zero(treated, guardrail):
+    *_, experiment = results(0.2, metrics=GUARDED)
+    experiment.days = {key: day for key, day in experiment.days.items() if day.draw}
+    result = rewrite(experiment, lambda _, action, v: v * [[1], [1], [treated * action]])
+    assert result.metrics[0].guardrail == guardrail
+
+
+def test_a_ratio_needs_a_bottom_in_each_arm():
+    *_, experiment = results(0.2, metrics=[{"id": "rate", "column": "reward", "per": "wait"}])
+    result = rewrite(experiment, lambda _, action, v: v * [[1], [1], [action]])
+    assert "bottom of the ratio is zero" in result.metrics[0].reason
+
+
+@pytest.mark.parametrize("offset", [-40, 40])
+def test_a_trial_call_does_not_move_the_planned_end(offset):
+    verdicts = []
+    for experiment in results(0, days=14, planned_days=14):
+        experiment.assign(START + timedelta(offset))
+        verdicts.append(experiment.ate().verdict)
+    assert [verdict.days_remaining for verdict in verdicts] == list(range(13, -1, -1))
+    assert (verdicts[12].action, verdicts[13].action) == ("keep_going", "inconclusive")
+
+
+def test_a_test_on_weekdays_ends_on_its_last_friday():
+    *_, experiment = results(0, days=19, planned_days=21)
+    assert experiment.ate().verdict.action == "keep_going"
+    experiment.days = {key: day for key, day in experiment.days.items() if key[1].weekday() < 5}
+    assert experiment.ate().verdict.action == "inconclusive"

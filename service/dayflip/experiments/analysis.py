@@ -76,11 +76,11 @@ class Analysis:
             online=online(panel, within),
             days=self._counts(index),
             allocation=markets[0].allocation if len(markets) == 1 else None,
-            weighting=WEIGHTING,
+            weighting=_weighting(markets),
             metrics=_metric_effects(config.metrics, metrics, rails, level),
             markets=markets,
             without_exclusions=restored and effect_of(restored._reward.estimate(index), level),
-            warnings=health.warnings(panel, within, reward),
+            warnings=health.warnings(panel, within, reward, metrics),
         )
 
     def ledger(self, market: str | None = None) -> Ledger:
@@ -130,11 +130,20 @@ class Analysis:
         return self._with_days(days, stopped=self.panel.stopped)
 
     @cached_property
+    def _first_date(self) -> int:
+        """The start of the first run of assigned dates with a result: a trial call is not one."""
+        panel = self.panel
+        assigned = np.unique(panel.dates[panel.live])
+        starts = assigned[np.diff(assigned, prepend=0) > 1]
+        counted = panel.dates[panel.live & panel.observed & ~panel.excluded]
+        return int(starts[starts <= counted.min(initial=assigned[-1])][-1])
+
+    @cached_property
     def _days_run(self) -> int:
-        """From the first assigned date to the last observed."""
+        """From the first date to the last observed."""
         panel = self.panel
         seen = panel.dates[panel.live & panel.observed]
-        return int(seen.max() - panel.dates[panel.live].min() + 1) if len(seen) else 0
+        return max(int(seen.max()) - self._first_date + 1, 0) if len(seen) else 0
 
     @cached_property
     def _at_planned_end(self) -> "Analysis | None":
@@ -142,14 +151,19 @@ class Analysis:
         panel, planned = self.panel, self.config.planned_days
         if not planned or not panel.live.any():
             return None
-        last = panel.dates[panel.live].min() + planned - 1
+        last = self._first_date + planned - 1
+        # An experiment that rests on some weekdays ends on the last day that it runs.
+        if planned >= 14 and (assigned := panel.dates[panel.live]).max() > last - 7:
+            last -= int(((last - assigned) % 7).min())
         inside = panel.dates <= last
         # A market whose clock runs behind has yet to be assigned its last day.
         behind = (
             panel.dates[[span.stop - 1 for span in panel.spans if span.stop]] == last - 1
         ).any()
+        # A date that was only assigned ahead of time says nothing of how far the days have come.
+        over = panel.live & (panel.observed | panel.overdue | (panel.excluded & inside))
         if (
-            panel.dates[panel.live].max() < last + (behind and not panel.stopped)
+            panel.dates[over].max(initial=0) < last + (behind and not panel.stopped)
             or (panel.pending & ~panel.overdue & inside).any()
         ):
             return None
@@ -194,6 +208,14 @@ class Analysis:
                 )
             )
         return markets
+
+
+def _weighting(markets: list[MarketEffect]) -> str:
+    waiting = [market.id for market in markets if not market.weight]
+    if len(waiting) in (0, len(markets)):
+        return WEIGHTING
+    names = ", ".join(waiting[:5]) + (f" and {len(waiting) - 5} more" if waiting[5:] else "")
+    return f"{WEIGHTING} Left out until each arm has two observed days: {names}."
 
 
 def _metric_effects(

@@ -125,7 +125,7 @@ class Config(Settings):
     markets: list[Market] = Field([Market(id="default")], min_length=1, max_length=MAX_MARKETS)
     metrics: list[Metric] = Field([], max_length=MAX_METRICS)
     planned_days: int | None = Field(None, ge=4, le=10_000, strict=True)
-    """The day, counted from the first assigned, on which the verdict becomes final."""
+    """The day, counted from the experiment's first, on which the verdict becomes final."""
     min_effect: float | None = Field(None, gt=0, le=10)
     """The smallest effect of interest, as a share of control (0.02 is 2%)."""
     deadline_days: int = Field(7, ge=1, le=365, strict=True)

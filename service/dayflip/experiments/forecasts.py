@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from dayflip.experiments.panel import Panel
-from dayflip.stats.arrays import Floats, Ints
+from dayflip.stats.arrays import Bools, Floats, Ints, strays
 from dayflip.stats.gaussian import Variances
 from dayflip.stats.outcome import CONTEXT, epochs, predict
 from dayflip.stats.shocks import shared_shocks
 from dayflip.stats.terms import Terms, day_terms
 
 FITTED_FOR_REWARD, FITTED_FOR_METRIC = 8, 2
+STRAY_HISTORY = 1.5
 
 
 class Forecasts(NamedTuple):
@@ -63,7 +64,8 @@ class Forecaster:
         for rows, terms in sorted(
             self._terms.values(), key=lambda market: -np.nansum(np.abs(outcome[market[0]]))
         ):
-            kept = np.flatnonzero(~np.isnan(outcome[rows]))
+            broken = _broken(np.where(panel.live[rows], np.nan, outcome[rows]))
+            kept = np.flatnonzero(~np.isnan(outcome[rows]) & ~broken)
             if not panel.live[rows[kept]].any():
                 continue
             if len(kept) < len(rows):
@@ -103,3 +105,10 @@ class Forecaster:
             for learn, wanted in splits:
                 shocks[:, wanted] = shared_shocks(residuals, learn, wanted)
             predicted[:, rows] += np.nan_to_num(shocks[market, column])
+
+
+def _broken(history: Floats) -> Bools:
+    """Days of history that would only mislead the model: far out of range, or a rare zero."""
+    outage = history == 0
+    rare = 10 * outage.sum() < (history > 0).sum()
+    return np.asarray(strays(history, STRAY_HISTORY) | (outage & rare))

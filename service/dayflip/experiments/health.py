@@ -16,14 +16,38 @@ ALPHA = 0.015
 MISSING_ALPHA = 0.03
 """Higher for missing data, which most experiments have too little of to raise any alarm."""
 OUTLYING_SPREADS = 6.0
+METRIC_GAPS = 0.2
 
 
-def warnings(panel: Panel, within: Bools, reward: Estimate | str) -> list[HealthWarning]:
+def warnings(
+    panel: Panel, within: Bools, reward: Estimate | str, metrics: list[Estimate | str]
+) -> list[HealthWarning]:
     found = [*_records(panel, within), *_missing_by_arm(panel, within)]
     if isinstance(reward, Estimate):
         for check in (_covariate_moved, _carry_over, _fading_effect, _outlying_day):
             found += check(panel, reward)
+    found += (
+        HealthWarning(
+            code="metric_missing",
+            message=f"{metric.id!r} is missing on many of the days that have a reward, or on"
+            " those of one arm.",
+            action="Its result may not speak for the whole experiment, and as a guardrail it cannot"
+            " pass. Backfill it with revise.",
+        )
+        for metric, estimate in zip(panel.config.metrics, metrics, strict=True)
+        if isinstance(estimate, Estimate) and patchy(estimate, reward)
+    )
     return found
+
+
+def patchy(metric: Estimate, reward: Estimate | str) -> bool:
+    """Whether a metric lacks too many of the reward's days, or lacks them by arm."""
+    if isinstance(reward, str):
+        return False
+    panel, rows = reward.measure.panel, reward.rows
+    gone = np.isnan(metric.measure.outcome[rows]) * 1.0
+    by_arm = checks.by_design(gone, panel.draws.take(rows), panel.market[rows]) < MISSING_ALPHA
+    return bool(by_arm or gone.mean() > METRIC_GAPS)
 
 
 def _named(panel: Panel, rows: Ints) -> str:
@@ -85,9 +109,9 @@ def _covariate_moved(panel: Panel, reward: Estimate) -> Iterator[HealthWarning]:
     daily = present_mean(panel.values[:, config.covariate_rows], 2)
     for name, column in zip(names, np.hstack([daily, panel.first_states]).T, strict=True):
         known = rows[~np.isnan(column[rows])]
-        values = checks.standard_within(column[known], panel.market[known])
-        draws = panel.draws.take(known)
-        if checks.association(values, draws.sign, draws.pair) < ALPHA / len(names):
+        market, draws = panel.market[known], panel.draws.take(known)
+        values = checks.standard_within(column[known], market)
+        if checks.association(values, draws.sign, market, draws.pair) < ALPHA / len(names):
             yield HealthWarning(
                 code="covariate_moved",
                 message=f"The policy seems to move {name}, which the result is adjusted for.",
@@ -110,9 +134,9 @@ def _carry_over(panel: Panel, reward: Estimate) -> Iterator[HealthWarning]:
         opening = steps[:, : -(-steps.shape[1] // 8)].mean(1) - steps.mean(1)
         weekend = (panel.dates[rows] - 1) % 7 >= 5
         signals.append(checks.standard_within(opening, 2 * panel.market[rows] + weekend))
-    yesterday = draws.sign[rows - 1]
+    yesterday = draws.sign[rows - 1], panel.market[rows], draws.pair[rows]
     least = min(
-        checks.association(checks.standard_within(signal, cells[rows]), yesterday, draws.pair[rows])
+        checks.association(checks.standard_within(signal, cells[rows]), *yesterday)
         for signal in signals
     )
     if least < ALPHA / len(signals):
@@ -146,13 +170,14 @@ def _outlying_day(panel: Panel, reward: Estimate) -> Iterator[HealthWarning]:
     residuals = _residuals(reward)
     rows = np.flatnonzero(~np.isnan(residuals))
     cells = 2 * panel.market[rows] + panel.draws.action[rows]
-    spreads = np.zeros(len(residuals))
+    odd, outcome = np.zeros(len(residuals), dtype=bool), reward.measure.outcome[rows]
     # A day that the model knew to be hard, such as a holiday, is allowed a larger miss.
     surprises = residuals * np.sqrt(reward.measure.forecasts.weight.clip(0, 1))
-    spreads[rows] = checks.outlying(surprises[rows], cells, ALPHA, OUTLYING_SPREADS)
+    odd[rows] = checks.outlying(surprises[rows], cells, ALPHA, OUTLYING_SPREADS)
+    odd[rows] &= checks.beyond_skew(outcome, outcome - residuals[rows], panel.market[rows])
     rows = reward.rows
     pull = np.abs(residuals[rows] * panel.draws.sign[rows] * reward.weight) / len(rows)
-    if len(found := rows[(spreads[rows] > 0) & (pull > reward.mean.se / 2)]):
+    if len(found := rows[odd[rows] & (pull > reward.mean.se / 2)]):
         yield HealthWarning(
             code="outlying_day",
             message=f"Far from its prediction, and moving the estimate: {_named(panel, found)}.",

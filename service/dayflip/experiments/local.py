@@ -34,6 +34,8 @@ class LocalExperiment:
     def add_history(self, days: Iterable[tuple[date, Columns]], market: str | None = None) -> None:
         market = self.config.market_id(market)
         for day, columns in days:
+            if (known := self.days.get((market, day))) and known.draw:
+                raise ConflictError(f"{day} is a day of the experiment, not of history.", "day")
             trajectory = read_trajectory(self.config, market, day, columns)
             self.days[market, day] = Day(market, day, None, trajectory)
 

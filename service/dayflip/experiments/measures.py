@@ -24,6 +24,8 @@ from dayflip.stats.scores import arm_scores
 
 ROUNDING = 1e-13
 """No error is reported below this share of the level, where floating point would make one up."""
+SIGN: dict[Direction, int] = {"higher": 1, "lower": -1}
+"""Turns an effect so that more is better."""
 
 
 class Scores(NamedTuple):
@@ -52,7 +54,7 @@ class Measure:
     """The daily means that `forecasts` predict."""
     forecasts: Forecasts
     top: Scores
-    bottom: Scores | None = None
+    bottom: "Measure | None" = None
 
     @classmethod
     def of_mean(cls, forecaster: Forecaster, column: str, direction: Direction) -> Self:
@@ -74,7 +76,7 @@ class Measure:
         forecasts = forecaster.forecast(excess)
         parts = zip(Scores.of(panel, excess, forecasts), bottom.top, strict=True)
         scores = Scores(*(own + rate * shared for own, shared in parts))
-        return cls(panel, direction, excess, forecasts, scores, bottom.top)
+        return cls(panel, direction, excess, forecasts, scores, bottom)
 
     @cached_property
     def counts(self) -> Ints:
@@ -104,14 +106,15 @@ class Measure:
         headline, forward = (scores[:, rows] for scores in self.top)
         if self.bottom is not None:
             # A ratio of means is, to first order, a mean of these.
-            below, below_forward = (scores[:, rows] for scores in self.bottom)
+            below, below_forward = (scores[:, rows] for scores in self.bottom.top)
             size = below.mean(1, keepdims=True)
-            if (np.abs(size) <= ROUNDING * np.abs(below).max()).any():
+            seen = np.bincount(panel.draws.action[rows], self.bottom.outcome[rows] != 0)
+            if not seen.all() or (np.abs(size) <= ROUNDING * np.abs(below).max()).any():
                 return "The bottom of the ratio is zero so far in one arm."
             ratio = headline.mean(1, keepdims=True) / size
             headline = ratio + (headline - ratio * below) / size
             forward = ratio + (forward - ratio * below_forward) / size
-        return Estimate(self, span, rows, headline, forward[1] - forward[0])
+        return Estimate(self, span, rows, headline, forward)
 
 
 class Estimate:
@@ -120,7 +123,8 @@ class Estimate:
     def __init__(
         self, measure: Measure, span: slice, rows: Ints, arms: Floats, forward: Floats
     ) -> None:
-        self.measure, self.rows, self._span, self._forward = measure, rows, span, forward
+        self.measure, self.rows, self._span = measure, rows, span
+        self._arms, self._forward = arms, forward
         panel = measure.panel
         self.scores, self._control = arms[1] - arms[0], arms[0]
         self.clusters = Clusters.of(panel.market[rows], panel.draws.pair[rows])
@@ -131,6 +135,13 @@ class Estimate:
         self._least = ROUNDING * abs(self.baseline.value)
         mean = self.clusters.mean(self.scores, self.weight)
         self.mean = mean._replace(se=max(mean.se, self._least))
+
+    def beyond(self, share: float) -> "Estimate":
+        """The effect less `share` of the size of control's mean, which may be near zero."""
+        factor = np.array([[1 + share * np.sign(self.baseline.value)], [1]])
+        return Estimate(
+            self.measure, self._span, self.rows, factor * self._arms, factor * self._forward
+        )
 
     def effect(self, level: float) -> Effect:
         return Effect(
@@ -172,9 +183,10 @@ class Estimate:
         due = panel.draws.pair[span][panel.pending[span] & ~panel.overdue[span]]
         latest = panel.dates[span][panel.live[span]].max()
         end = pair.max() + 1 if panel.stopped else (latest + 1 - panel.origin) // 2
-        known = (pair < due.min(initial=end)) & ~np.isnan(self._forward)
+        scores = self._forward[1] - self._forward[0]
+        known = (pair < due.min(initial=end)) & ~np.isnan(scores)
         pairs, index = np.unique(pair[known], return_inverse=True)
-        totals, sizes = np.bincount(index, self._forward[known]), np.bincount(index)
+        totals, sizes = np.bincount(index, scores[known]), np.bincount(index)
         return pairs, totals.astype(float), sizes.astype(float)
 
     def _running(self, level: float) -> list[Interval | None]:
@@ -214,13 +226,8 @@ class Estimate:
         return points
 
 
-def benefit(interval: Interval, direction: Direction) -> Interval:
-    """The interval turned so that more is better."""
-    return interval if direction == "higher" else (-interval[1], -interval[0])
-
-
 def decide(interval: Interval, direction: Direction) -> Decision:
-    low, high = benefit(interval, direction)
+    low, high = sorted(SIGN[direction] * end for end in interval)
     return "better" if low > 0 else "worse" if high < 0 else "continue"
 
 

@@ -164,6 +164,7 @@ class HealthWarning(Record):
         "overdue",
         "mostly_missing",
         "missing_by_arm",
+        "metric_missing",
         "covariate_moved",
         "carry_over",
         "fading_effect",

@@ -2,11 +2,10 @@
 
 from typing import Literal, NamedTuple
 
-import numpy as np
-
-from dayflip.experiments.config import Config, Metric
-from dayflip.experiments.measures import Estimate, benefit, decide
-from dayflip.experiments.results import Action, Interval, Verdict
+from dayflip.experiments.config import Config
+from dayflip.experiments.health import patchy
+from dayflip.experiments.measures import SIGN, Estimate, decide
+from dayflip.experiments.results import Action, Decision, Interval, Verdict
 from dayflip.stats.intervals import pairs_to_decide
 
 Guardrail = Literal["passed", "failed", "undecided"]
@@ -19,16 +18,19 @@ class Evidence(NamedTuple):
     metrics: list[Estimate | str]
     final: bool
 
-    def intervals(
-        self, of: Estimate | str, level: float
-    ) -> tuple[Interval | None, Interval | None]:
+    def intervals(self, of: Estimate, level: float) -> tuple[Interval | None, Interval | None]:
         """Absolute and relative: for one reading at the planned end, and sequential before it."""
-        if isinstance(of, str):
-            return None, None
         if self.final:
             return of.mean.interval(level), of.relative(level).ci
         sequential = of.sequential(level)
         return sequential.ci, sequential.relative_ci
+
+    def decision(self, of: Estimate, level: float) -> Decision:
+        """None is made against the estimate, which has days that the sequence has yet to reach."""
+        interval = self.intervals(of, level)[0]
+        if interval is None or interval[0] * of.mean.value < 0:
+            return "continue"
+        return decide(interval, of.measure.direction)
 
 
 def guardrails(config: Config, evidence: Evidence, level: float) -> dict[str, Guardrail]:
@@ -36,23 +38,18 @@ def guardrails(config: Config, evidence: Evidence, level: float) -> dict[str, Gu
 
     Any one failure stops it, so failures share the error rate by Bonferroni's rule.
     """
-    guarded = [
-        pair for pair in zip(config.metrics, evidence.metrics, strict=True) if pair[0].margin
-    ]
-
-    def slack(metric: Metric, estimate: Estimate | str, level: float) -> Interval:
-        share = evidence.intervals(estimate, level)[1] or (-np.inf, np.inf)
-        low, high = benefit(share, metric.direction)
-        return low + (metric.margin or 0), high + (metric.margin or 0)
-
+    count = sum(bool(metric.margin) for metric in config.metrics)
     states: dict[str, Guardrail] = {}
-    for metric, estimate in guarded:
-        if slack(metric, estimate, level)[0] > 0:
-            states[metric.id] = "passed"
-        elif slack(metric, estimate, 1 - (1 - level) / len(guarded))[1] < 0:
-            states[metric.id] = "failed"
-        else:
+    for metric, estimate in zip(config.metrics, evidence.metrics, strict=True):
+        if metric.margin:
             states[metric.id] = "undecided"
+        if not metric.margin or isinstance(estimate, str):
+            continue
+        slack = estimate.beyond(-SIGN[metric.direction] * metric.margin)
+        if evidence.decision(slack, 1 - (1 - level) / count) == "worse":
+            states[metric.id] = "failed"
+        elif evidence.decision(slack, level) == "better" and not patchy(estimate, evidence.reward):
+            states[metric.id] = "passed"
     return states
 
 
@@ -89,8 +86,7 @@ def _finding(
     reward = evidence.reward
     if isinstance(reward, str):
         return "keep_going", "there are too few observed days for an estimate"
-    interval, share = evidence.intervals(reward, level)
-    decision = decide(interval, config.direction) if interval else "continue"
+    decision, share = evidence.decision(reward, level), evidence.intervals(reward, level)[1]
     lift = reward.relative(level).estimate
     size = f"{abs(reward.mean.value):.3g}" if lift is None else f"{abs(lift):.1%}"
     change = f"{'raises' if reward.mean.value > 0 else 'lowers'} {config.reward} by about {size}"
@@ -109,7 +105,8 @@ def _finding(
         return "do_not_ship", f"Do not ship: the treatment harms {failed} beyond the margin."
     if decision == "worse":
         return "do_not_ship", f"Do not ship: the treatment {change}."
-    if share and config.min_effect and benefit(share, config.direction)[1] < config.min_effect:
+    gains = [SIGN[config.direction] * gain for gain in (*share, lift or 0)] if share else []
+    if gains and config.min_effect and max(gains) < config.min_effect:
         return "no_effect", (
             f"No effect of that size: the treatment improves {config.reward} by less than"
             f" {100 * config.min_effect:g}%, if at all."
@@ -126,7 +123,7 @@ def _days_to_decide(config: Config, reward: Estimate | str, level: float) -> int
     if isinstance(reward, str) or config.aa or len(reward.settled[1]) < 3:
         return None
     _, totals, sizes = reward.settled
-    gain = reward.mean.value * (1 if config.direction == "higher" else -1)
+    gain = reward.mean.value * SIGN[config.direction]
     smallest = (config.min_effect or 0) * abs(reward.baseline.value)
     pairs = pairs_to_decide(totals / sizes, max(abs(gain), smallest - gain), level)
     return None if pairs is None else 2 * pairs

@@ -19,3 +19,20 @@ def present_mean(values: Floats, axis: int, otherwise: float = np.nan) -> Floats
     """The mean of the values that are not NaN, and `otherwise` where none is."""
     present = ~np.isnan(values)
     return divide(np.where(present, values, 0).sum(axis), present.sum(axis), otherwise)
+
+
+def strays(values: Floats, reach: float) -> Bools:
+    """Which values lie more than `reach` times the usual range outside it.
+
+    That range holds the inner 90% of the distinct values, so a code such as −9999 cannot widen it
+    by being frequent, and dry hours cannot narrow that of rain. Under ten values have no range.
+
+    >>> np.flatnonzero(strays(np.array([*range(12), -9999, -9999, np.nan]), 10)).tolist()
+    [12, 13]
+    """
+    distinct = np.unique(values[~np.isnan(values)])
+    if len(distinct) < 10:
+        return np.zeros(values.shape, dtype=bool)
+    trim = max(len(distinct) // 20, 1)
+    low, high = distinct[trim], distinct[-1 - trim]
+    return np.asarray(np.abs(values - (low + high) / 2) > (reach + 0.5) * (high - low))

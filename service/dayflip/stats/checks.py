@@ -1,11 +1,13 @@
-"""Tests of what the draws should have left alone. Each returns a p-value."""
+"""Tests of what the draws should have left alone. Most return a p-value."""
 
 import numpy as np
 from scipy import special
 
-from dayflip.stats.arrays import Floats, Ints, divide
+from dayflip.stats.arrays import Bools, Floats, Ints, divide
 from dayflip.stats.intervals import Clusters, Mean
 from dayflip.stats.scores import Draws, mates
+
+LOG_SPREADS = 3.5
 
 
 def by_design(values: Floats, draws: Draws, market: Ints) -> float:
@@ -22,11 +24,15 @@ def by_design(values: Floats, draws: Draws, market: Ints) -> float:
     return float(2 * special.ndtr(-score))
 
 
-def association(values: Floats, sign: Floats, pair: Ints) -> float:
-    """Whether `values`, already centred, move with a `sign` whose mean over the draws is zero."""
+def association(values: Floats, sign: Floats, market: Ints, pair: Ints) -> float:
+    """Whether `values`, already centred, move with a `sign` whose mean over the draws is zero.
+
+    Never below the chance that every draw falls the same way, which a t test on few pairs can be.
+    """
     if len(np.unique(pair)) < 4:
         return 1.0
-    return Clusters.of(np.zeros_like(pair), pair).mean(values * sign).p_value
+    draws = np.count_nonzero(Clusters.of(market, pair).sizes)
+    return max(Clusters.of(np.zeros_like(pair), pair).mean(values * sign).p_value, 2 * 0.5**draws)
 
 
 def trend(means: Floats) -> Mean:
@@ -48,17 +54,30 @@ def standard_within(values: Floats, group: Ints) -> Floats:
     return divide(centred, spread * (spread > 1e-13 * np.abs(values)))
 
 
-def outlying(residuals: Floats, group: Ints, alpha: float, least: float) -> Floats:
-    """Each residual in spreads of the rest of its group, and 0 where that is unremarkable.
+def outlying(residuals: Floats, group: Ints, alpha: float, least: float) -> Bools:
+    """Which residuals are too large for the rest of their group.
 
     The bar is the t quantile that `alpha`, shared among all residuals, calls for, and never
-    below `least`, because real markets have heavier tails than a t distribution.
+    below `least` spreads, because real markets have heavier tails than a t distribution.
     """
-    freedom = np.bincount(group)[group] - 1
-    rest = np.maximum(np.bincount(group, residuals**2)[group] - residuals**2, 0)
-    size = np.abs(divide(residuals, np.sqrt(divide(rest, freedom))))
-    suspect = np.flatnonzero((size > least) & (freedom > 2))
-    chance = 2 * special.stdtr(freedom[suspect], -size[suspect]) * len(residuals)
-    found = np.zeros(len(residuals))
-    found[suspect] = size[suspect] * (chance < alpha)
+    size, freedom = _in_spreads(residuals, group)
+    found = (size > least) & (freedom > 2)
+    found[found] = 2 * special.stdtr(freedom[found], -size[found]) * len(residuals) < alpha
     return found
+
+
+def beyond_skew(outcome: Floats, predicted: Floats, market: Ints) -> Bools:
+    """False for a day that only lies in the long tail of a skewed or often idle market."""
+    signed, idle = (np.bincount(market, of)[market] for of in (outcome < 0, outcome == 0))
+    positive = (outcome > 0) & (predicted > 0)
+    size, others = _in_spreads(np.log(divide(outcome, predicted * positive, 1.0)), market)
+    return np.asarray(
+        (signed > 0) | (((size > LOG_SPREADS) | (outcome == 0)) & (idle < others / 4))
+    )
+
+
+def _in_spreads(residuals: Floats, group: Ints) -> tuple[Floats, Ints]:
+    """Each residual's size over the root mean square of the rest of its group, and their number."""
+    others = np.bincount(group)[group] - 1
+    rest = np.maximum(np.bincount(group, residuals**2)[group] - residuals**2, 0)
+    return np.abs(divide(residuals, np.sqrt(divide(rest, others)))), others

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dayflip.stats.arrays import Floats, Ints, divide, present_mean
+from dayflip.stats.arrays import Floats, Ints, divide, present_mean, strays
 
 FIXED, SLOW, FAST, FLEETING = np.inf, 30.0, 2.5, 0.0
 """How many days a coefficient keeps its value for: for ever, down to a single day."""
@@ -16,6 +16,8 @@ FIXED, SLOW, FAST, FLEETING = np.inf, 30.0, 2.5, 0.0
 MAX_PARTS = 48
 KNOTS = np.arange(-2, 4, dtype=np.float32)
 WAVES = 32
+ABSURD = 10
+"""A reading this many times its column's usual range outside it is taken for a missing one."""
 
 
 class Group(NamedTuple):
@@ -76,7 +78,7 @@ def day_terms(days: Ints, reward: Floats, covariates: Floats, states: Floats) ->
                 (FLEETING, mean, 0.3 * share),
             ]
         terms.append((FIXED, waves, 0.7))
-    terms += [(FIXED, _standard(state[:, None]), share) for state in states.T]
+    terms += [(FIXED, _standard(_plausible(state)[:, None]), share) for state in states.T]
     groups = []
     for memory in (FIXED, SLOW, FAST, FLEETING):
         members = [index for index, term in enumerate(terms) if term[0] == memory]
@@ -84,6 +86,10 @@ def day_terms(days: Ints, reward: Floats, covariates: Floats, states: Floats) ->
         owner = np.repeat(members, [column.shape[1] for column in columns])
         groups.append(Group(memory, np.hstack(columns), owner))
     return Terms(days, tuple(groups), np.array([term[2] for term in terms]))
+
+
+def _plausible(column: Floats) -> Floats:
+    return np.where(strays(column, ABSURD), np.nan, column)
 
 
 def _year_end(days: Ints) -> Floats:
@@ -105,7 +111,7 @@ def _step_features(covariates: Floats, volume: Floats) -> tuple[list[Floats], li
 
     The waves are random Fourier features (Rahimi and Recht, 2007), and let covariates interact.
     """
-    values = covariates.transpose(1, 0, 2)
+    values = np.array([_plausible(column) for column in covariates.transpose(1, 0, 2)])
     if np.isnan(values).any():
         daily = present_mean(values, 2)
         daily = np.where(np.isnan(daily), present_mean(daily, 1, 0.0)[:, None], daily)
@@ -117,7 +123,7 @@ def _step_features(covariates: Floats, volume: Floats) -> tuple[list[Floats], li
         starts = np.arange(MAX_PARTS) * steps // MAX_PARTS
         values = np.add.reduceat(values, starts, 2) / np.diff(starts, append=steps)
         volume = np.add.reduceat(volume, starts, 1)
-    # One absurd reading must not squeeze all the others into a single bump.
+    # One extreme reading must not squeeze all the others into a single bump.
     flat = np.sort(values.reshape(len(values), -1))
     trim = flat.shape[1] // 500
     values = values.clip(flat[:, trim, None, None], flat[:, -1 - trim, None, None])
