@@ -3,6 +3,8 @@
 import asyncio
 import time
 from contextlib import closing
+from datetime import timedelta
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
@@ -12,7 +14,6 @@ from dayflip import calls
 from dayflip.client import AsyncClient, Client
 from dayflip.errors import ConflictError, InvalidError, NotFoundError, UnavailableError
 from dayflip.experiments.config import Config
-from dayflip.experiments.records import DAY_ENDS
 from tests.markets import columns, day, play, settings
 from tests.servers import free_port
 
@@ -22,7 +23,7 @@ class Link(httpx.HTTPTransport):
 
     def __init__(self):
         super().__init__(verify=False)
-        self.faults, self.requests, self.headers = [], 0, {}
+        self.faults, self.requests = [], 0
 
     def handle_request(self, request):
         self.requests += 1
@@ -35,7 +36,6 @@ class Link(httpx.HTTPTransport):
         if fault == "lost":
             reply.close()
             raise httpx.ReadError("lost")
-        reply.headers.update(self.headers)
         return reply
 
 
@@ -104,12 +104,33 @@ def test_an_outage_keeps_a_known_arm_and_otherwise_reports_control(server, linke
     assert client.assign("pricing", day(2)).source == "server"
 
 
-def test_yesterdays_arm_is_not_todays(linked, pauses):
+def test_a_call_that_fails_keeps_the_arm_that_another_got_meanwhile(server, linked, monkeypatch):
     link, connect = linked
-    client, link.headers = connect(cache_seconds=600), {DAY_ENDS: str(int(time.time()))}
-    client.assign("pricing")
-    link.faults = ["refused"] * 2
-    assert client.assign("pricing").source == "fallback"
+    client, treated = connect(cache_seconds=600), day(play(server.client, [0, 1]).index(1))
+
+    def meanwhile(seconds):
+        assert client.assign("pricing", treated).source == "server"
+        link.faults = ["refused"]
+
+    monkeypatch.setattr("dayflip.client.sleep", meanwhile)
+    link.faults = ["refused"]
+    assert [client.assign("pricing", treated).arm for _ in range(2)] == ["treatment"] * 2
+
+
+@pytest.mark.parametrize("zone", ["Pacific/Kiritimati", "Pacific/Pago_Pago", None])
+def test_the_day_turns_during_an_outage(server, linked, pauses, monkeypatch, zone):
+    """Without a zone, the client has never reached the service."""
+    link, connect = linked
+    server.client.create(settings("far", markets=[{"id": "island", "timezone": zone}]))
+    client, link.faults = connect(cache_seconds=0), [] if zone else ["refused"] * 2
+    now, first = time.time(), client.assign("far")
+    link.faults = ["refused"] * 10
+    for days in (1, 3):
+        clock = SimpleNamespace(time=lambda at=now + 86400 * days: at, monotonic=time.monotonic)
+        monkeypatch.setattr(calls, "time", clock)
+        later = client.assign("far")
+        assert (later.source, later.market) == ("fallback", first.market)
+        assert later.day == first.day + timedelta(days)
 
 
 def test_a_mistake_is_never_hidden_by_the_fallback(server, pauses):
@@ -132,6 +153,8 @@ def test_arrays_and_nan_are_sent_and_an_infinity_is_not(server):
     client.observe("pricing", day(0), {"reward": grid[:, 0], "drivers": list(grid[:, 1])})
     stored = client.stored_day("pricing", day(0)).trajectory
     assert stored == {"reward": [1, None, 3, 4], "drivers": [5, 6, 7, 8]}
+    masked = {"reward": np.ma.masked_equal([1, -999, 3, 4], -999), "drivers": grid[:, 1]}
+    assert client.observe("pricing", day(0), masked).unchanged == 1
 
 
 def test_the_async_client_does_what_the_other_does(server, monkeypatch):

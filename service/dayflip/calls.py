@@ -7,7 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import Any, Literal, NamedTuple, TypeVar
 from urllib.parse import quote
 
@@ -29,6 +29,7 @@ Versioned = TypeVar("Versioned", ExperimentInfo, Receipt, StoredDay)
 State = Mapping[str, float | None]
 
 DEFAULT_URL = "http://127.0.0.1:8000"
+DAY_SECONDS = 86_400
 
 log = logging.getLogger("dayflip.client")
 
@@ -159,13 +160,15 @@ class Calls:
         except (UnavailableError, RateLimitedError) as error:
             if not self.fallback:
                 raise
-            arm = kept = known.arm if known else _control(experiment, market, day)
-            until = known.valid_until if known else np.inf
+            with self._lock:
+                # Read again: another caller may have had an answer in the meantime.
+                arm, until = _in_outage(self._arms.get(key), *key)
+                self._arms[key] = _Remembered(arm, time.monotonic() + self.cache_seconds, until)
             log.warning("Running %s in %r (%s): %s", arm.arm, experiment, arm.source, error.detail)
-        else:
-            arm = TodaysArm.model_validate_json(reply.content)
-            kept = arm.model_copy(update={"source": "cache"})
-            until = np.inf if day else float(reply.headers.get(records.DAY_ENDS, 0))
+            return arm
+        arm = TodaysArm.model_validate_json(reply.content)
+        kept = arm.model_copy(update={"source": "cache"})
+        until = np.inf if day else float(reply.headers.get(records.DAY_ENDS, 0))
         with self._lock:
             self._arms[key] = _Remembered(kept, time.monotonic() + self.cache_seconds, until)
         return arm
@@ -230,10 +233,8 @@ class Calls:
         min_version: int = 0,
     ) -> Steps[Result]:
         """The result. It includes all that this client has stored, whichever replica answers."""
-        query = self._view(experiment, market, min_version, level=level) | {
-            "experiment": experiment
-        }
-        reply = yield from self.request("GET", "/ate", params=query)
+        query = self._view(experiment, market, min_version, level=level)
+        reply = yield from self.request("GET", "/ate", params={"experiment": experiment, **query})
         return Result.model_validate_json(reply.content)
 
     def ledger(self, experiment: str, market: str | None = None) -> Steps[list[LedgerRow]]:
@@ -314,11 +315,28 @@ def _given(**query: Any) -> dict[str, Any]:
     return {name: value for name, value in query.items() if value is not None}
 
 
-def _control(experiment: str, market: str | None, day: date | None) -> TodaysArm:
+def _in_outage(
+    last: _Remembered | None, experiment: str, market: str | None, day: date | None
+) -> tuple[TodaysArm, float]:
+    """The arm to run, and until when. Days are counted on from the last answer, or else in UTC."""
+    now = time.time()
+    if last and now < last.valid_until:
+        return last.arm, last.valid_until
+    if last and last.valid_until:
+        turns = 1 + (now - last.valid_until) // DAY_SECONDS
+        market, day = last.arm.market, last.arm.day + timedelta(turns)
+        until = last.valid_until + turns * DAY_SECONDS
+    else:
+        until = np.inf if day else (now // DAY_SECONDS + 1) * DAY_SECONDS
+        day = day or datetime.fromtimestamp(now, UTC).date()
+    return _control(experiment, market or "default", day), until
+
+
+def _control(experiment: str, market: str, day: date) -> TodaysArm:
     return TodaysArm(
         experiment=experiment,
-        market=market or "default",
-        day=day or datetime.now(UTC).date(),
+        market=market,
+        day=day,
         enrolled=False,
         arm="control",
         action=0,

@@ -64,7 +64,8 @@ def _encoded(body: Any) -> bytes:
 def _plain(value: Any) -> Any:
     """orjson writes NaN as null, which is a missing step. It would do the same to an infinity."""
     if hasattr(value, "__array__"):
-        value = np.asarray(value).tolist()
+        # Not asarray, which would send the numbers under a mask.
+        value = np.asanyarray(value).tolist()
     if isinstance(value, Mapping):
         return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
