@@ -109,6 +109,17 @@ def test_bad_paths_and_queries(http):
     assert_problem(http.get("/assign"), 405)
 
 
+def test_an_option_in_the_query_instead_of_the_body_is_not_ignored(http):
+    history = {"days": [{"day": str(day(-1)), "trajectory": columns(0)}]}
+    for reply in (
+        http.post("/experiments/pricing/history?dry_run=true", json=history),
+        http.post("/experiments/pricing/stop?immediate=true"),
+        http.post("/observe?dry_run=true", content=observation(2)),
+        http.post(f"/assign?day={day(1)}", json={"experiment": "pricing"}),
+    ):
+        assert_problem(reply, 422, says="JSON body")
+
+
 def test_a_long_body_is_refused_before_it_is_sent(shared):
     head = f"POST /observe HTTP/1.1\r\nHost: localhost\r\nContent-Length: {2**40}\r\n\r\n"
     with socket.create_connection(("127.0.0.1", shared.port), timeout=30) as connection:

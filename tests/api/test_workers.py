@@ -12,6 +12,7 @@ from dayflip.api.lanes import Processes, Threads
 from dayflip.api.recent import Recent
 from dayflip.errors import UnavailableError
 from dayflip.experiments import reading
+from dayflip.experiments.records import Page
 from tests.markets import assert_problem, day, play, settings
 
 
@@ -119,9 +120,10 @@ def test_one_version_is_analysed_once_until_it_grows_old(server, monkeypatch):
 
 
 @pytest.mark.parametrize("path", ["/ate?experiment=pricing", "/experiments/pricing/days"])
-def test_a_fault_of_our_own_is_a_problem_document_that_tells_nothing(server, monkeypatch, path):
+@pytest.mark.parametrize("fault", [lambda *_: {}["private"], lambda *_: Page(total="private")])
+def test_a_fault_of_our_own_is_a_500_that_tells_nothing(server, monkeypatch, path, fault):
     server.client.create(settings())
-    monkeypatch.setattr(reading, "snapshot", lambda *_: {}["private"])
+    monkeypatch.setattr(reading, "snapshot", fault)
     reply = server.http.get(path)
     assert_problem(reply, 500)
     assert "private" not in reply.text

@@ -23,7 +23,7 @@ from dayflip.api.lanes import busy
 from dayflip.api.problems import problem, too_long
 from dayflip.api.routing import parse_json
 from dayflip.api.telemetry import log
-from dayflip.errors import DayflipError
+from dayflip.errors import DayflipError, InvalidError
 from dayflip.storage import keys
 
 PLAIN_TEXT = b"content-type", b"text/plain; charset=utf-8"
@@ -83,7 +83,7 @@ class Front:
         except ClientDisconnect:
             return None
         except Exception as error:
-            if not isinstance(error, DayflipError | ValidationError):
+            if not isinstance(error, DayflipError):
                 log.error("failed", method=method, path=path, exc_info=error)
             if not status:
                 await problem(error)(scope, receive, reply)
@@ -112,10 +112,15 @@ class Front:
         address = (scope.get("client") or ("",))[0]
         caller = scope["dayflip.caller"] = await self._gate.admit(headers, address)
         small = int(headers.get(b"content-length", 0)) <= SMALL_BODY
-        if not (shortcut and small) or b"transfer-encoding" in headers:
+        query = scope["query_string"]
+        unusual = b"transfer-encoding" in headers or (query and method == "POST")
+        if unusual or not (shortcut and small):
             return await self._route(scope, receive, send)
         caller.needs(shortcut.scope)
-        asked = shortcut.parse(scope["query_string"] if method == "GET" else await _body(receive))
+        try:
+            asked = shortcut.parse(query if method == "GET" else await _body(receive))
+        except ValidationError as error:
+            raise InvalidError.of(error.errors()) from None
         response = await shortcut.handle(asked, self._hub, caller)
         return await response(scope, receive, send)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import MAX_BODY_SIZE_SCOPE_KEY
 from starlette.types import Scope
@@ -44,8 +44,6 @@ def problem(error: Exception) -> Response:
         # The first part of a location is "body", "query" or "path".
         faults = error.errors()[:5]
         error = InvalidError.of([one | {"loc": one["loc"][1:]} for one in faults])
-    elif isinstance(error, ValidationError):
-        error = InvalidError.of(error.errors())
     if isinstance(error, DayflipError):
         if error.status == 503:
             log.warning("unavailable", detail=error.detail, cause=cause_of(error))

@@ -80,6 +80,9 @@ class _JsonRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def handler(request: Request) -> Response:
+            # Ignoring `?dry_run=true` or `?immediate=true` would do what the caller did not mean.
+            if request.scope["query_string"]:
+                raise errors.InvalidError("This route takes no query; put it in the JSON body.")
             headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
             request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
             parsed = Request(request.scope, request.receive)
