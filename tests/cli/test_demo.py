@@ -1,4 +1,5 @@
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -32,6 +33,8 @@ def test_the_demo_plays_stays_up_and_leaves_nothing_behind(tmp_path):
                     break
             url = f"http://127.0.0.1:{port}/ate?experiment=dispatch"
             served = httpx.get(url, trust_env=False).json()
+            links = re.findall(r"http://[^\s,']+", "".join(lines))
+            assert {httpx.get(link, trust_env=False).status_code for link in links} == {200}
         finally:
             process.terminate()
     figures = shown("".join(lines))

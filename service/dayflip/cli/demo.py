@@ -59,7 +59,8 @@ def command(port: int | None, fast: bool, leave: bool, seed: int) -> None:
             ]
         traffic.print_results(results)
         if not leave:
-            click.echo(f"\nThe dashboard is still up at {url}, and the API at {url}/docs")
+            click.echo(f"\nThe dashboard is still up at {url}")
+            click.echo(f"The API is described at {url}/openapi.json")
             click.echo(f"Try: curl '{url}/ate?experiment=dispatch'")
             click.echo("Ctrl-C stops the server and deletes its data.")
             if server.wait():
