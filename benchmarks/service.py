@@ -204,10 +204,11 @@ class Bench:
         markets = [{"id": f"m{number}"} for number in range(200)]
         self.experiment("large", 180, markets=markets, metrics=[{"id": name} for name in "abcde"])
         self.experiment("beside", 20)
-        started = time.perf_counter()
+        started = time.process_time()
         reading.snapshot(self.database, "large")
-        loading = time.perf_counter() - started
+        loading = time.process_time() - started
         await server.send([self.ate("beside")])
+        cpu = server.cpu_seconds()
         analysis = asyncio.create_task(server.send([self.ate("large")]))
         first, repeated = [], []
         while not analysis.done():
@@ -217,7 +218,8 @@ class Bench:
             await asyncio.sleep(0.05)
         print(
             f"200 markets x 180 days x 5 metrics: first /ate {analysis.result()[0]:.2f} s"
-            f" ({loading:.2f} s to load), {server.peak_megabytes():.0f} MB at the peak"
+            f" ({server.cpu_seconds() - cpu:.2f} s of CPU, about {loading:.2f} of it to load),"
+            f" {server.peak_megabytes():.0f} MB at the peak"
         )
         for kind, times in {"a day's first": first, "a repeated": repeated}.items():
             print(
