@@ -1,19 +1,22 @@
 """A worker's caches and lanes."""
 
 import asyncio
+import json
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from threading import Event
 
 import pytest
 
 from dayflip.api import hub
-from dayflip.api.lanes import Processes, Threads
+from dayflip.api.lanes import Budget, Processes, Threads
 from dayflip.api.recent import Recent
 from dayflip.errors import UnavailableError
-from dayflip.experiments import reading
+from dayflip.experiments import observing, reading
 from dayflip.experiments.records import Page
-from tests.markets import assert_problem, day, play, settings
+from tests.markets import assert_problem, columns, day, play, settings
+from tests.servers import ThreadServer
 
 
 class Source:
@@ -68,6 +71,48 @@ def test_a_job_that_has_waited_too_long_is_refused(brief):
         assert isinstance(outcome, UnavailableError) if brief else outcome is True
 
     asyncio.run(run())
+
+
+def test_jobs_wait_for_room_in_a_budget():
+    async def run():
+        budget, running, seen = Budget(10, patience=60), [], []
+
+        async def job(size):
+            async with budget.share(size):
+                running.append(size)
+                seen.append(sum(running))
+                await asyncio.sleep(0)
+                running.remove(size)
+
+        await asyncio.gather(*map(job, [6, 10, 4, 6, 6, 10]))
+        assert (len(seen), max(seen)) == (6, 10)
+
+    asyncio.run(run())
+
+
+def test_a_large_batch_keeps_out_another_but_not_the_daily_loop(sqlite_url, monkeypatch):
+    release, started, record = Event(), Event(), observing.record
+
+    def stuck(*arguments, **options):
+        if options.get("kind") == "history":
+            started.set()
+            assert release.wait(60)
+        return record(*arguments, **options)
+
+    monkeypatch.setattr(observing, "record", stuck)
+    path = "/experiments/pricing/history"
+    small = json.dumps({"days": [{"day": str(day(-1)), "trajectory": columns(0)}]})
+    large = small.ljust(5 * hub.MIB)
+    server = ThreadServer(sqlite_url, database_timeout=0.5)
+    with closing(server), ThreadPoolExecutor(1) as pool:
+        server.client.create(settings())
+        first = pool.submit(server.http.post, path, content=large)
+        assert started.wait(60)
+        assert_problem(server.http.post(path, content=large), 503)
+        play(server.client, [0])
+        release.set()
+        assert first.result().json()["stored"] == 1
+        assert server.http.post(path, content=large).json()["unchanged"] == 1
 
 
 def test_heavy_work_runs_elsewhere_is_bounded_and_survives_a_death():

@@ -10,6 +10,8 @@ from dayflip.experiments.observing import Report
 
 MAX_COLUMNS = 128
 MAX_DAYS = 20_000
+SMALL_BODY = 16 * 1024
+"""Bytes in a request that never waits for larger ones."""
 DAYS_BODY = 8 * 2**20
 """Bytes in a request that carries trajectories."""
 

@@ -17,7 +17,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from dayflip.api import loop
 from dayflip.api.access import Caller, Gate
-from dayflip.api.bodies import AssignBody, AteQuery, ObserveBody
+from dayflip.api.bodies import SMALL_BODY, AssignBody, AteQuery, ObserveBody
 from dayflip.api.hub import MIB, Hub
 from dayflip.api.lanes import busy
 from dayflip.api.problems import problem, too_long
@@ -27,7 +27,6 @@ from dayflip.errors import DayflipError, InvalidError
 from dayflip.storage import keys
 
 PLAIN_TEXT = b"content-type", b"text/plain; charset=utf-8"
-SMALL_BODY = 16 * 1024
 BODIES_IN_HAND = 128 * MIB
 """Bytes of larger bodies that one worker holds at once."""
 OPEN_PATHS, OPEN_FOLDER = ("/healthz", "/readyz", "/"), "/static/"

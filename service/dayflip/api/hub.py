@@ -8,7 +8,8 @@ from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 from cachetools import LRUCache
 from pydantic import BaseModel
 
-from dayflip.api.lanes import Processes, Threads
+from dayflip.api.bodies import DAYS_BODY
+from dayflip.api.lanes import Budget, Processes, Threads
 from dayflip.api.recent import Recent
 from dayflip.api.telemetry import Metrics
 from dayflip.errors import ConflictError
@@ -52,6 +53,8 @@ class Hub:
         self.database = Database(settings.database_url, patience)
         self.metrics = Metrics()
         self.heavy = Processes()
+        # Parsed, a body takes some thirty times its bytes, and parsing pauses the event loop.
+        self.parsed = Budget(DAYS_BODY, 6 * patience)
         self.lookups = Threads("lookup", 3, 2 * patience, brief=True)
         self._draws = Threads("draw", 3, patience)
         self._writes = Threads("write", 3, patience)

@@ -2,9 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from typing import ParamSpec, TypeVar
 
@@ -38,6 +38,30 @@ class Backlog:
             yield
         finally:
             self._room += 1
+
+
+class Budget:
+    """Jobs go ahead while their sizes fit. The others wait, for `patience` seconds at most."""
+
+    def __init__(self, size: int, patience: float) -> None:
+        self._room, self._patience = size, patience
+        self._freed = asyncio.Event()
+
+    @asynccontextmanager
+    async def share(self, size: int) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(self._patience):
+                while size > self._room:
+                    self._freed.clear()
+                    await self._freed.wait()
+        except TimeoutError:
+            raise busy() from None
+        self._room -= size
+        try:
+            yield
+        finally:
+            self._room += size
+            self._freed.set()
 
 
 class Threads:

@@ -19,6 +19,7 @@ from pydantic_core import from_json
 
 from dayflip import errors
 from dayflip.api.access import Caller
+from dayflip.api.bodies import SMALL_BODY
 from dayflip.api.hub import Hub
 from dayflip.api.problems import declares
 from dayflip.experiments.config import Name
@@ -86,9 +87,11 @@ class _JsonRoute(APIRoute):
             headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
             request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
             parsed = Request(request.scope, request.receive)
-            if body := await parsed.body():
-                parsed._json = parse_json(body)
-            return await handle(parsed)
+            body, hub = await parsed.body(), await _hub(request)
+            async with hub.parsed.share(len(body) if len(body) > SMALL_BODY else 0):
+                if body:
+                    parsed._json = parse_json(body)
+                return await handle(parsed)
 
         body = self.body_field and self.body_field.field_info
         return handler if getattr(body, "media_type", "") == "application/json" else handle
