@@ -131,7 +131,8 @@ def test_each_route_has_its_limit_of_size(http):
     assert_problem(http.post("/assign", content=b" " * (MIB + 1)), 413, says="1 MiB")
     assert_problem(http.post("/observe", content=iter([b" " * MIB] * 9)), 413, says="8 MiB")
     assert_problem(http.post("/observe", content=b"[" + b"[]," * MIB + b"0]"), 413, says="arrays")
-    assert_problem(http.post("/observe", json=dict.fromkeys(range(999))), 422, says="only fields")
+    for path in ("/observe", "/experiments"):
+        assert_problem(http.post(path, json=dict.fromkeys(range(999))), 422, says="only fields")
 
 
 def test_a_small_request_cannot_ask_for_much_memory(server):

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from dayflip.experiments.config import MAX_MARKETS, MINUTES_A_DAY, Arm, Date, Name, Settings
 from dayflip.experiments.observing import Report
@@ -49,17 +49,7 @@ def _example(**body: Any) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": [body]})
 
 
-class Body(Settings):
-    @model_validator(mode="before")
-    @classmethod
-    def _few_fields(cls, given: Any) -> Any:
-        # Each unknown field would get an error of its own, at a kilobyte apiece.
-        if isinstance(given, dict) and len(given) > MAX_COLUMNS:
-            raise ValueError(f"the only fields are {', '.join(cls.model_fields)}")
-        return given
-
-
-class AssignBody(Body):
+class AssignBody(Settings):
     model_config = _example(experiment="pricing", **_DAY, state={"drivers": 50})
 
     experiment: Name
@@ -71,7 +61,7 @@ class AssignBody(Body):
     """The day's first state. `nmdp` needs it; only the day's first call is heeded."""
 
 
-class AssignAllBody(Body):
+class AssignAllBody(Settings):
     model_config = _example(**_DAY, states={"default": {"drivers": 50}})
 
     day: DayName | None = None
@@ -80,7 +70,7 @@ class AssignAllBody(Body):
     """First states, by market."""
 
 
-class DayBody(Body):
+class DayBody(Settings):
     market: Name | None = None
     day: DayName
     trajectory: Trajectory
@@ -100,7 +90,7 @@ class ObserveBody(DayBody):
     """Replace a stored day's values. The old ones stay on record."""
 
 
-class DaysBody(Body):
+class DaysBody(Settings):
     """Stored all together, or not at all."""
 
     model_config = _example(days=[{"day": "2026-11-02", **_TRAJECTORY}])
@@ -113,7 +103,7 @@ class DaysBody(Body):
     """Check the days and count them, but store nothing."""
 
 
-class StopBody(Body):
+class StopBody(Settings):
     model_config = _example(immediate=False, reason="The planned end.")
 
     immediate: Switch = False
@@ -121,7 +111,7 @@ class StopBody(Body):
     reason: Reason | None = None
 
 
-class ExclusionBody(Body):
+class ExclusionBody(Settings):
     model_config = _example(reason="Payments were down from noon.")
 
     market: Name | None = None

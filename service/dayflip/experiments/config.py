@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from datetime import date, time
 from functools import cache, cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
@@ -18,6 +18,7 @@ MAX_MARKETS = 1000
 MAX_STATES = 8
 MAX_COVARIATES = 32
 MAX_METRICS = 16
+MAX_FIELDS = 128
 FIRST_DAY, LAST_DAY = date(1970, 1, 1), date(2199, 12, 31)
 
 _zones = cache(available_timezones)
@@ -51,6 +52,14 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_fields(cls, given: Any) -> Any:
+        # Each unknown field would get an error of its own, at a kilobyte apiece.
+        if isinstance(given, dict) and len(given) > MAX_FIELDS:
+            raise ValueError(f"the only fields are {', '.join(cls.model_fields)}")
+        return given
 
 
 class Market(Settings):
@@ -122,7 +131,9 @@ class Config(Settings):
     """Leading steps of every day left out of the result, to let yesterday's policy wear off."""
     seed: int | None = Field(None, ge=-(2**63), lt=2**64, strict=True, exclude=True, repr=False)
     """Makes draws reproducible; secret and random unless given. No route returns it."""
-    markets: list[Market] = Field([Market(id="default")], min_length=1, max_length=MAX_MARKETS)
+    markets: list[Market] = Field(
+        [Market(id="default")], min_length=1, max_length=MAX_MARKETS, fail_fast=True
+    )
     metrics: list[Metric] = Field([], max_length=MAX_METRICS)
     planned_days: int | None = Field(None, ge=4, le=10_000, strict=True)
     """The day, counted from the experiment's first, on which the verdict becomes final."""
