@@ -117,6 +117,17 @@ def test_a_call_that_fails_keeps_the_arm_that_another_got_meanwhile(server, link
     assert [client.assign("pricing", treated).arm for _ in range(2)] == ["treatment"] * 2
 
 
+def test_one_caller_asks_again_while_the_rest_use_the_known_arm(linked, monkeypatch):
+    link, connect = linked
+    client, clock = connect(), SimpleNamespace(time=time.time, monotonic=lambda: 0)
+    monkeypatch.setattr(calls, "time", clock)
+    client.assign("pricing", day(0))
+    clock.monotonic = lambda: 5
+    asking = client._calls.assign("pricing", day(0))
+    assert next(asking)["url"] == "/assign"
+    assert (client.assign("pricing", day(0)).source, link.requests) == ("cache", 1)
+
+
 @pytest.mark.parametrize("zone", ["Pacific/Kiritimati", "Pacific/Pago_Pago", None])
 def test_the_day_turns_during_an_outage(server, linked, pauses, monkeypatch, zone):
     """Without a zone, the client has never reached the service."""

@@ -146,10 +146,13 @@ class Calls:
         key = experiment, market, day
         with self._lock:
             known = self._arms.get(key)
-        if known and time.time() >= known.valid_until:
-            known = None
-        if known and time.monotonic() < known.recheck_at:
-            return known.arm
+            if known and time.time() >= known.valid_until:
+                known = None
+            if known and time.monotonic() < known.recheck_at:
+                return known.arm
+            if known:
+                # One caller asks again while the rest go on, so a silent network stalls only it.
+                self._arms[key] = known._replace(recheck_at=time.monotonic() + self.cache_seconds)
         body = {"experiment": experiment, "market": market, "day": day, "state": state}
         patience = Patience(self.timeout, self.retries)
         if self.fallback:
