@@ -39,20 +39,32 @@ def test_on_independent_days_a_plan_agrees_with_the_textbook():
     assert ticks == list(range(1, 41))
 
 
-def test_the_plain_test_is_welchs_and_a_covariate_saves_days():
+def test_a_covariate_saves_days():
     rain, noise = np.random.default_rng(2).normal(size=(2, 100))
     reward = 100 + 10 * rain + 3 * noise
     config = Config(id="x", steps=1, covariates=["rain"])
     plan = make_plan(config, daily(reward, rain), Goal(lift=0.1, runs=15))
-    windows = np.lib.stride_tricks.sliding_window_view(reward[plan.history_days :], 14)
-    halves = windows[:, ::2], windows[:, 1::2]
-    found = [
-        stats.ttest_ind(1.1 * a, b, axis=1, equal_var=False, alternative="greater").pvalue < 0.025
-        for a, b in (halves, halves[::-1])
-    ]
-    assert plan.durations[1].plain_power == pytest.approx(np.mean(found), abs=0.05)
     assert plan.days_needed < plan.plain_days_needed / 2
     assert f"{plan.days_saved} days saved" in plan.sentence
+
+
+def test_the_plain_test_is_not_charged_for_the_drift_and_weekdays_that_it_cancels():
+    days, noise = np.arange(1500), np.random.default_rng(4).normal(size=1500)
+    reward = 100 + 10 * np.sin(days / 20) + 20 * (days % 7 > 4) + 2 * noise
+    plan = make_plan(CONFIG, daily(reward), Goal(lift=1e-6, runs=10, history_days=0))
+    for row in plan.durations:
+        assert row.plain_power == pytest.approx(0.025, abs=0.002)
+    for row in plan.durations[1:]:
+        se = 2 * 2 / reward.mean() / row.days**0.5
+        textbook = se * stats.norm.ppf([0.975, 0.8]).sum()
+        assert row.plain_detectable == pytest.approx(textbook, rel=0.2)
+
+
+def test_the_plain_test_is_not_measured_on_a_few_long_stretches():
+    reward = np.random.default_rng(5).normal(100, 5, 100)
+    plan = make_plan(CONFIG, daily(reward), Goal(runs=10, history_days=0))
+    scaled = [row.plain_detectable * row.days**0.5 for row in plan.durations[1:]]
+    assert scaled == pytest.approx([scaled[0]] * 3)
 
 
 @pytest.mark.parametrize(("level", "needed"), [(5.0, 8), (0.0, None)])

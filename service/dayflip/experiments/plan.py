@@ -11,7 +11,6 @@ from datetime import date, timedelta
 
 import numpy as np
 from pydantic import Field, field_validator
-from scipy import special
 from threadpoolctl import threadpool_limits
 
 from dayflip.errors import InvalidError, TooLargeError
@@ -30,6 +29,8 @@ LONGEST_PLAN = 3650
 BUDGET = 40_000
 # With fewer runs, a predicted power could be ten points out.
 RUNS = (60, 200)
+# The plain test's noise is measured on durations that fit into the file this many times.
+SEPARATE_TESTS = 4
 
 Progress = Callable[[int, int], None]
 
@@ -74,7 +75,7 @@ class Duration(Record):
 
 
 class Plan(Record):
-    """`plain` is a test that alternates arms by day and compares their means by Welch's t."""
+    """`plain` alternates arms by day and compares their means, with the file's own noise known."""
 
     sentence: str
     lift: float
@@ -186,11 +187,10 @@ def _longest_stretch(series: Series) -> Series:
     return {market: own for market, own in within.items() if own}
 
 
-def _thresholds(estimate: Floats, margin: Floats, baseline: Floats, lift: float) -> Floats:
-    """The lifts from which intervals of `estimate` ± `margin` clear zero; infinite without one."""
+def _thresholds(errors: Floats, margins: Floats | float) -> Floats:
+    """The lifts, as shares of control, from which intervals clear zero; infinite without one."""
     with np.errstate(all="ignore"):
-        error, width = estimate / baseline - lift, margin / abs(baseline)
-        both = np.concatenate([width - error, width + error])
+        both = np.concatenate([margins - errors, margins + errors])
     return np.where(np.isfinite(both), both, np.inf)
 
 
@@ -210,7 +210,7 @@ def _replayed(
 ) -> list[Floats]:
     first, length = span(series)
     rng = np.random.default_rng(goal.seed)
-    found = np.full((len(durations), 3, runs), np.nan)
+    found = np.full((len(durations), 2, runs), np.nan)
     for run in range(runs):
         for index, days in enumerate(durations):
             # Evenly over the file, so that every season has its share.
@@ -221,12 +221,12 @@ def _replayed(
                 seeded, series, start, days=days, history=history, lift=goal.lift
             )
             result = experiment.ate(goal.level)
-            if result.ci is not None:
-                low, high = result.ci
-                found[index, :, run] = (low + high) / 2, (high - low) / 2, result.baseline
+            if result.ci and result.baseline:
+                low, high = (end / result.baseline for end in result.ci)
+                found[index, :, run] = (low + high) / 2 - goal.lift, abs(high - low) / 2
         if progress:
             progress(run + 1, runs)
-    return [_thresholds(estimate, margin, base, goal.lift) for estimate, margin, base in found]
+    return [_thresholds(errors, margins) for errors, margins in found]
 
 
 def _daily_totals(config: Config, series: Series) -> Floats:
@@ -247,18 +247,19 @@ def _daily_totals(config: Config, series: Series) -> Floats:
 
 
 def _alternated(daily: Floats, days: int, goal: Goal) -> Floats:
-    """The thresholds of the plain test, started on every date."""
-    windows = np.lib.stride_tricks.sliding_window_view(daily, days)
-    arms = np.array([windows[:, ::2], windows[:, 1::2] * (1 + goal.lift)])
-    counts, means = (~np.isnan(arms)).sum(2), present_mean(arms, 2)
+    """The thresholds of the plain test, started on every date.
+
+    Its margin is the one that these dates exceed 1 − level of the time. A t test's would be a
+    straw man: it counts as noise the drift and the weekdays that alternating cancels.
+    """
+    # Fourteen days give each arm every weekday, so a longer test is a run of such tests.
+    measured = max(n for n in DURATIONS if n <= min(days, max(14, len(daily) / SEPARATE_TESTS)))
+    windows = np.lib.stride_tricks.sliding_window_view(daily, measured)
+    gaps = present_mean(windows[:, ::2], 1) - present_mean(windows[:, 1::2], 1)
     with np.errstate(all="ignore"):
-        variances = present_mean((arms - means[..., None]) ** 2, 2) / (counts - 1)
-        variance = variances.sum(0)
-        freedom = variance**2 / (variances**2 / (counts - 1)).sum(0)
-    margin = np.where(
-        variance == 0, 0, special.stdtrit(freedom, (1 + goal.level) / 2) * variance**0.5
-    )
-    return _thresholds(means[1] - means[0], margin, present_mean(windows, 1), goal.lift)
+        errors = gaps / present_mean(windows, 1) * math.sqrt(measured / days)
+    sizes = abs(errors[np.isfinite(errors)])
+    return _thresholds(errors, np.quantile(sizes, goal.level) if len(sizes) else math.inf)
 
 
 def _sentence(goal: Goal, needed: int | None, plain: int | None, longest: int) -> str:

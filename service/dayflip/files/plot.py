@@ -27,7 +27,9 @@ def save_plot(plan: Plan, path: Path) -> None:
         axes.plot([days[-1], end], beyond, color=color, linestyle=":")
         if needed:
             axes.plot(needed, lift, color=color, marker="|", markersize=12)
-            axes.text(needed, lift, f"\n{needed} days", color=color, ha="center", va="top")
+            # One above the line and one below, since the two may be close.
+            side = "top" if detectable is ours else "bottom"
+            axes.text(needed, lift, f"\n{needed} days\n", color=color, ha="center", va=side)
     axes.axhline(lift, color="0.4", linewidth=1, linestyle="--", label=f"{lift:g}% lift")
     axes.set(xscale="log", yscale="log", xlabel="Days (dotted: extrapolated)")
     axes.set(title=f"Smallest lift found with {plan.power:.0%} power", ymargin=0.15)

@@ -69,7 +69,7 @@ function answer(plan) {
       {
         title,
         about:
-          "A plain test alternates arms by day and compares their means. Dotted lines are extrapolated.",
+          "A plain test alternates arms by day and compares their means, and is given this file's noise in advance. Dotted lines are extrapolated.",
       },
       legend(
         ["line treatment", "dayflip"],
@@ -106,7 +106,7 @@ const figure = (plan) => (colors) => {
         x: [needed],
         y: [goal],
         text: [count(needed, "day")],
-        textposition: "bottom left",
+        textposition: column === "detectable" ? "bottom left" : "top center",
         mode: "markers+text",
         marker: { color, symbol: "line-ns-open", size: 14 },
         cliponaxis: false,
