@@ -92,6 +92,22 @@ def test_a_date_names_its_day_whenever_the_day_turns():
 
 
 @pytest.mark.parametrize(
+    ("when", "layout"),
+    [("2024-03-01T00:00:00Z", {}), ("1709251200", {}), ("2024-03-01", {"file_timezone": "UTC"})],
+)
+def test_a_date_saved_as_midnight_utc_does_not_move_to_the_day_before(when, layout):
+    lines = ["date,reward", f"{when},7"]
+    with pytest.raises(InvalidError, match=r"Row 2 is midnight of 2024-03-01.*2024-02-29"):
+        cut(lines, layout=layout, steps=1, timezone="America/New_York")
+    assert rewards(cut(lines, layout=layout, steps=1, timezone="Japan")) == {"2024-03-01": [7]}
+
+
+def test_a_days_total_may_carry_the_markets_own_offset():
+    days = cut(["date,reward", "2024-03-01T00:00+09:00,7"], steps=1, timezone="Japan")
+    assert rewards(days) == {"2024-03-01": [7]}
+
+
+@pytest.mark.parametrize(
     ("combine", "expected"), [("sum", [4, 15]), ("mean", [2, 15]), ("last", [3, 20])]
 )
 def test_rows_in_one_step_are_combined_only_on_request(combine, expected):

@@ -60,10 +60,17 @@ def test_spellings_of_an_instant(spelling):
         ("Date,Time", "31/01/2024,14:30"),
         ("day,hour", "20240131,2:30 PM"),
         ("day,hour,timestamp", "2024-01-30,1,2024-01-31 14:30"),
+        ("date,time", "2024-01-30,2024-01-31 14:30"),
+        ("day,hour", "2024-01-30,2024-01-31 14:30"),
     ],
 )
 def test_the_time_columns_are_found(lines):
     assert times(*lines) == [WHEN]
+
+
+@pytest.mark.parametrize("clock", ["14:30:00Z", "09:30-05:00"])
+def test_an_offset_in_the_hour_column_counts(clock):
+    assert times("date,time", f"2024-01-31,{clock}") == [WHEN.replace(tzinfo=UTC)]
 
 
 @pytest.mark.parametrize("write", [pl.DataFrame.write_parquet, pl.DataFrame.write_excel])

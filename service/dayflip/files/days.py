@@ -14,7 +14,7 @@ from dayflip.experiments.trajectory import MAX_MAGNITUDE, aligned, mostly_missin
 from dayflip.files.layout import Layout, MarketReading, Reading
 from dayflip.files.markets import find_market_column, listed, rows_by_market
 from dayflip.files.moments import read_moments
-from dayflip.files.steps import EPOCH, in_zone, is_local, place
+from dayflip.files.steps import DAY, EPOCH, in_zone, is_local, place
 from dayflip.files.table import Table
 from dayflip.stats.arrays import Floats, Ints, divide
 
@@ -147,7 +147,10 @@ class _Cutter:
 
     def cut(self, market: str, rows: Ints) -> dict[date, Floats]:
         clock = self.config.clocks[market]
-        placed = place(self._times(rows), clock)
+        times = self._times(rows)
+        placed = place(times, clock)
+        if clock.steps == 1 and not is_local(times):
+            self._check_dates(market, rows, placed.days)
         self.notes += placed.notes
         numbers, index = np.unique(placed.days, return_inverse=True)
         days = [EPOCH + timedelta(number) for number in numbers.tolist()]
@@ -183,6 +186,19 @@ class _Cutter:
                     "file_timezone",
                 )
         return times
+
+    def _check_dates(self, market: str, rows: Ints, days: Ints) -> None:
+        """Dates are often saved as midnight UTC. Moved by a day, totals would swap arms."""
+        written, seconds = np.divmod(self.times.gather(rows).dt.epoch("s").to_numpy(), DAY)
+        if not seconds.any() and len(moved := np.flatnonzero(written != days)):
+            first = moved[0]
+            raise InvalidError(
+                f"Row {self.table.row(rows[first])} is midnight of"
+                f" {EPOCH + timedelta(int(written[first]))} in the file's time zone, which for"
+                f" {market!r} falls on the day {EPOCH + timedelta(int(days[first]))}. Give daily"
+                " totals as the market's own dates, with no offset and no option file-timezone.",
+                "time",
+            )
 
     def _spread(self, rows: Ints, cells: Ints, size: int) -> Floats:
         """The rows' values at their cells, in a (columns, size) array of the market's steps."""

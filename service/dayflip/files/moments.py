@@ -8,7 +8,8 @@ from dayflip.errors import InvalidError
 from dayflip.files.table import Table
 
 # In order of preference: a file with a timestamp may carry its date as well.
-TIME_NAMES = ("timestamp", "datetime", "date", "day", "time")
+STAMP_NAMES = ("timestamp", "datetime")
+DATE_NAMES = ("date", "day", "time")
 HOUR_NAMES = ("hour", "hr", "hour_of_day", "time", "time_of_day")
 
 TIME_OF_DAY = (
@@ -47,12 +48,15 @@ def read_moments(table: Table, time: str | None, hour: str | None) -> Moments:
         raise InvalidError(
             f"Column {time!r} has times of day, so leave out the option hour.", "hour"
         )
-    return Moments(times.dt.replace_time_zone(None) + _hours(table, hour), [time, table.find(hour)])
+    times = _at_hours(table, times.dt.replace_time_zone(None), hour)
+    return Moments(times, [time, table.find(hour)])
 
 
 def _find_time(table: Table) -> str:
     dated = [name for name in table.columns if _looks_dated(table.column(name))]
-    named = [table.find(name) for name in TIME_NAMES if name in table]
+    # A whole timestamp under an hour's name beats the date, which may be a business day.
+    names = (*STAMP_NAMES, *(HOUR_NAMES if dated else ()), *DATE_NAMES)
+    named = [table.find(name) for name in names if name in table]
     if preferred := [name for name in named if name in dated or not dated]:
         return preferred[0]
     if len(dated) == 1:
@@ -81,8 +85,13 @@ def _timestamps(table: Table, name: str) -> pl.Series:
     text = table.text(name)
     if text.str.contains(r"^\d+([.,]\d+)?$").all():
         return _from_numbers(text.str.replace(",", ".").cast(pl.Float64, strict=False))
+    return _at_clock(table, _dates(table, text).cast(pl.Datetime("us")), text)
+
+
+def _at_clock(table: Table, dates: pl.Series, text: pl.Series) -> pl.Series:
+    """`dates` at the times of day in `text`, in UTC if those have offsets."""
     clock = _clock(text)
-    times = _dates(table, text).cast(pl.Datetime("us")) + clock["since_midnight"]
+    times = dates + clock["since_midnight"]
     zoned = clock["ahead"].is_not_null()
     if not zoned.any():
         return times
@@ -151,15 +160,15 @@ def _dates(table: Table, text: pl.Series) -> pl.Series:
     return best
 
 
-def _hours(table: Table, name: str) -> pl.Series:
+def _at_hours(table: Table, dates: pl.Series, name: str) -> pl.Series:
     column = table.column(name)
     if column.dtype in (pl.Time, pl.Datetime):
         column = column.dt.to_string("%H:%M:%S")
     if column.dtype == pl.String and column.str.contains(":").any():
-        since_midnight = _clock(column)["since_midnight"]
-        bad = since_midnight.is_null() | ~column.str.contains(TIME_OF_DAY).fill_null(False)
+        times = _at_clock(table, dates, column)
+        bad = times.is_null() | ~column.str.contains(TIME_OF_DAY).fill_null(False)
         table.refuse(column, bad, "is not a time from 00:00 to 23:59")
-        return since_midnight
+        return times
     hours = table.numbers(name)
     table.refuse(column, ~((hours >= 0) & (hours < 24)), "is not an hour from 0 to 23")
-    return pl.Series((hours * 3600).round() * 1e6).cast(pl.Int64).cast(pl.Duration("us"))
+    return dates + pl.Series((hours * 3600).round() * 1e6).cast(pl.Int64).cast(pl.Duration("us"))
