@@ -61,6 +61,15 @@ def test_an_absurd_covariate_is_named(frame):
         read(frame.with_columns(pl.col("rain") * 1e300))
 
 
+@pytest.mark.parametrize(
+    "label",
+    [pl.lit(17), pl.lit("Oslo"), pl.col("when").dt.strftime("%A"), (pl.col("rain") > 0).cast(int)],
+)
+def test_a_label_or_flag_after_the_time_is_not_taken_for_the_reward(frame, label):
+    with pytest.raises(InvalidError, match="option reward to one of: label, sales, rain"):
+        read(frame.select("when", label.alias("label"), "sales", "rain"))
+
+
 def test_another_order_of_columns_is_not_guessed_at(frame):
     frame = frame.select("rain", "when", "sales")
     with pytest.raises(InvalidError, match="option reward"):

@@ -42,12 +42,7 @@ def read_history(table: Table, options: HistoryOptions, *, max_cells: float = ma
     groups = groups or {options.market or "default": np.arange(len(table))}
     free = [name for name in free if name != market_column]
 
-    in_order = bool(free) and table.columns.index(moments.columns[0]) < table.columns.index(free[0])
-    if not (options.reward or "reward" in table or in_order or len(free) == 1):
-        raise InvalidError(
-            f"Set the option reward to one of: {listed(table.columns, 40)}.", "reward"
-        )
-    reward = table.find(options.reward or ("reward" if "reward" in table else free[0]))
+    reward = table.find(options.reward or _reward(table, free, moments.columns[0]))
     others = [name for name in free if name != reward]
 
     notes: list[str] = []
@@ -77,6 +72,22 @@ def read_history(table: Table, options: HistoryOptions, *, max_cells: float = ma
     series, _, reading = cut_days(table, config, layout, max_cells=max_cells)
     config = Config(**{**config.model_dump(), "markets": [{"id": market} for market in series]})
     return History(config, series, reading.model_copy(update={"notes": reading.notes + notes}))
+
+
+def _reward(table: Table, free: list[str], time: str) -> str:
+    """The column called reward, the only one, or the first after the time if it is no label."""
+    if "reward" in table:
+        return "reward"
+    if len(free) == 1:
+        return free[0]
+    if (
+        free
+        and table.columns.index(time) < table.columns.index(free[0])
+        and table.holds_numbers(free[0])
+        and table.column(free[0]).drop_nulls().n_unique() > 2
+    ):
+        return free[0]
+    raise InvalidError(f"Set the option reward to one of: {listed(free, 40)}.", "reward")
 
 
 def _market_column(

@@ -116,6 +116,10 @@ class Table:
     def holds_text(self, name: str) -> bool:
         return self.column(name).dtype in (pl.String, pl.Categorical, pl.Enum)
 
+    def holds_numbers(self, name: str) -> bool:
+        """Whether any value starts like one, so that a bad cell does not disguise its column."""
+        return self.text(name).str.contains(r"^[-+−]?[.,]?\d").any()
+
     def text(self, name: str) -> pl.Series:
         """A column of names. Only an empty cell is null: `NA` may be a market."""
         column = self.column(name)
