@@ -74,7 +74,7 @@ def test_a_policy_table_is_wide_or_long(target):
 def test_deterministic_policies_and_a_comparison(tmp_path):
     chosen = pl.when(pl.col("state") == "peak").then(pl.lit("push")).otherwise(pl.lit("hold"))
     frame().with_columns(new=chosen).write_csv("log.csv")
-    (tmp_path / "rule.csv").write_text("state,action\nlow,hold\nmid,hold\npeak,push\n")
+    (tmp_path / "rule.csv").write_text("state,action,why\nlow,hold,\nmid,hold,\npeak,push,busy\n")
     expected = ope.compare(**LOG, target=[[1, 0], [1, 0], [0, 1]], baseline=[[1, 0]] * 3, gamma=0.9)
     for target in ("choice:new", "rule.csv"):
         found = answer(f"log.csv --target {target} --baseline always:HOLD --gamma 0.9")
@@ -86,6 +86,27 @@ def test_a_supplied_q_model():
     pl.DataFrame({"state": STATES, "push": q[:, 1], "hold": q[:, 0]}).write_csv("q.csv")
     expected = ope.evaluate(**LOG, target=WORLD.target, q=q)
     assert_same(answer("log.csv --target wide.csv --q q.csv")["estimates"], expected)
+
+
+def test_a_long_q_table_is_read_from_its_q_column_alone():
+    q = WORLD.q(WORLD.target)[0]
+    both = pl.read_csv("long.csv").with_columns(q=q.T.ravel())
+    both.write_csv("both.csv")
+    expected = ope.evaluate(**LOG, target=WORLD.target, q=q)
+    assert_same(answer("log.csv --target both.csv --q both.csv")["estimates"], expected)
+    both.rename({"q": "estimate"}).write_csv("q.csv")
+    assert "no column named 'q'" in run("log.csv --target wide.csv --q q.csv").output
+
+
+def test_a_mistyped_label_shows_among_the_rarest():
+    rows = frame()
+    rows[3, "state"], rows[4, "action"] = "peek", "psuh"
+    rows.write_csv("log.csv")
+    output = run("log.csv --target columns:new_ --state state --bin load=10").output
+    assert "Rows by state, rarest first: 'peek' 1, " in output
+    assert "Rows by action, rarest first: 'psuh' 1, " in output
+    assert f"'low' {(rows['state'] == 'low').sum()}" in output
+    assert "and 2 more." in output
 
 
 def test_continuous_states_are_binned_as_told():
@@ -159,6 +180,7 @@ def test_a_bad_cell_is_refused_by_its_row(column, value, words):
         ("state,action\nlow,hold\nmid,hold\n", "no row for state 'peak'"),
         ("state,hold,push\nlow,1,0\nmid,1,0\npeak,1,1\n", "at state 'peak'"),
         ("zone,action\nlow,hold\nmid,hold\n", "repeats an earlier row"),
+        ("state,action,p\nlow,hold,.6\nmid,hold,.7\npeak,push,.9\n", "named 'probability'"),
         ("action\nstay\n", "none of the log's actions"),
     ],
 )

@@ -1,5 +1,6 @@
 """`dayflip ope`: score a policy from a file of logged steps."""
 
+from heapq import nsmallest
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from dayflip.files.table import Table, read_table
 from dayflip.ope import ESTIMATORS, Comparison, Results
 from dayflip.ope.bins import Bins
 from dayflip.ope.report import Report
+
+LABELS_SHOWN = 8
 
 
 def _bins(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, Bins]:
@@ -92,6 +95,8 @@ def command(file: Path, target: str, baseline: str | None, as_json: bool, **give
     log, policy, other = source.log, read_policy(source, target, given["q"], "target"), None
     if baseline not in (None, "logged"):
         other = read_policy(source, baseline, given["baseline_q"], "baseline")
+    if not as_json:
+        _show_labels(plain_console(), source.counts())
     # The file's cells can take as much memory as the evaluation.
     del table, source
     outcome = report.compare(log, policy, other) if baseline else report.evaluate(log, policy)
@@ -120,6 +125,15 @@ def _columns(table: Table, given: dict[str, Any]) -> LogColumns:
                 f"Its columns are: {', '.join(table.columns[:40])}."
             )
     return LogColumns(episode, step, states, bins=given["bins"], **names)
+
+
+def _show_labels(console: Console, counts: dict[str, dict[str, int]]) -> None:
+    """A mistyped label cannot be told from a rare one, but the user knows it on sight."""
+    for column, rows in counts.items():
+        rarest = nsmallest(LABELS_SHOWN, rows, key=rows.__getitem__)
+        shown = [f"{label!r} {rows[label]:,}" for label in rarest]
+        more = [f"and {len(rows) - len(shown):,} more"] * (len(rows) > len(shown))
+        console.print(f"Rows by {column}, rarest first: {', '.join(shown + more)}.")
 
 
 def _show(console: Console, outcome: Results | Comparison) -> None:

@@ -89,6 +89,19 @@ class LogFile:
         )
         self.log = Log(lengths, given, self.where)
 
+    def counts(self) -> dict[str, dict[str, int]]:
+        """The rows that have each label, for the action's column and each of the state's."""
+        given = self.log.given
+        visits = np.bincount(given.states)
+        rows = {
+            name: (key.names, np.bincount(key.codes, visits)) for name, key in self.keys.items()
+        }
+        rows[self.action_column] = self.actions, np.bincount(given.actions)
+        return {
+            name: {label: int(count) for label, count in zip(*pair, strict=True) if count}
+            for name, pair in rows.items()
+        }
+
     def where(self, position: int) -> str:
         return f"row {self.table.row(self.order[position])}"
 

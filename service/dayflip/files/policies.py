@@ -13,7 +13,6 @@ from dayflip.ope.log import Where, check_numbers
 from dayflip.ope.tables import ActionTable, Policy, checked_policy
 from dayflip.stats.arrays import Floats
 
-VALUE_NAMES = ("probability", "q", "value")
 # A table of states by actions past this size means that the actions are not a small set.
 MOST_ENTRIES = 200_000_000
 
@@ -29,7 +28,7 @@ class Source(NamedTuple):
 
 def read_policy(file: LogFile, spec: str, q: str | None, field: str) -> Policy:
     """`spec` and `q` are a table's path, `columns:PREFIX`, `choice:COLUMN` or `always:ACTION`."""
-    policy = _source(file, spec, file.actions)
+    policy = _source(file, spec, file.actions, "probability")
     values = checked_policy(policy.values, field, policy.where)
     if not any(column.any() for column in values.T[: len(file.actions)]):
         raise InvalidError(
@@ -40,7 +39,7 @@ def read_policy(file: LogFile, spec: str, q: str | None, field: str) -> Policy:
     table = ActionTable(file.log, values, policy.by_state)
     if q is None:
         return Policy(table)
-    model = _source(file, q, policy.actions)
+    model = _source(file, q, policy.actions, "q")
     if len(model.actions) > table.width:
         raise InvalidError(
             f"The Q model has the action {model.actions[table.width]!r}, which neither the log "
@@ -51,7 +50,8 @@ def read_policy(file: LogFile, spec: str, q: str | None, field: str) -> Policy:
     return Policy(table, ActionTable(file.log, model.values, model.by_state))
 
 
-def _source(file: LogFile, spec: str, known: list[str]) -> Source:
+def _source(file: LogFile, spec: str, known: list[str], value: str) -> Source:
+    """`value` names the column of a table that has a row for each state and action."""
     kind, _, name = spec.partition(":")
     if kind == "always":
         actions, places = _matched(known, [name])
@@ -67,7 +67,7 @@ def _source(file: LogFile, spec: str, known: list[str]) -> Source:
     if kind == "columns":
         return _from_columns(file, name, known)
     try:
-        return _from_table(file, read_table(Path(spec), file.table.dialect), known)
+        return _from_table(file, read_table(Path(spec), file.table.dialect), known, value)
     except InvalidError as error:
         raise InvalidError(f"{spec}: {error.detail}", error.field) from error
 
@@ -113,7 +113,7 @@ def _from_columns(file: LogFile, prefix: str, known: list[str]) -> Source:
     return Source(actions, values, False, file.where)
 
 
-def _from_table(file: LogFile, table: Table, known: list[str]) -> Source:
+def _from_table(file: LogFile, table: Table, known: list[str], value: str) -> Source:
     """A row for each state and action, or for each state with a column for each action."""
     keys = [name for name in file.keys if name in table]
     rows = pl.DataFrame({"row": np.arange(len(table))})
@@ -128,8 +128,9 @@ def _from_table(file: LogFile, table: Table, known: list[str]) -> Source:
         chosen = labels(table, column)
         actions, places = _matched(known, chosen.names)
         rows = rows.with_columns(action=np.take(places, chosen.codes))
-        value = next((name for name in VALUE_NAMES if name in table), None)
-        entries = numbers(table, value) if value else np.ones(len(table))
+        others = set(table.columns) - set(map(table.find, [*keys, column]))
+        # A further column of numbers may be the probabilities, under another name.
+        rule = value == "probability" and not any(map(table.holds_numbers, others))
     else:
         names = [name for name in table.columns if name not in map(table.find, keys)]
         actions, places = _matched(known, names)
@@ -151,7 +152,7 @@ def _from_table(file: LogFile, table: Table, known: list[str]) -> Source:
         raise InvalidError(f"There is no row for {describe(int(lacking[0]))}, which the log has.")
     values = _zeros(len(states), actions)
     if column:
-        values[state, joined["action"].to_numpy()] = entries[row]
+        values[state, joined["action"].to_numpy()] = 1 if rule else numbers(table, value)[row]
     else:
         for name, place in zip(names, places, strict=True):
             values[state, place] = numbers(table, name)[row]
