@@ -72,6 +72,8 @@ def test_the_command_and_the_route_give_one_plan(server, history, tmp_path):
 
 def test_a_bad_plan_is_refused_before_any_work(server, history):
     assert "write 3% or 0.03" in run("plan", history, "--lift", 3, fails=True)
+    assert "greater than -1" in run("plan", history, "--lift", "-300%", fails=True)
+    assert "requires an argument" in run("plan", history, "--reward", fails=True)
     assert "--plot" in run("plan", history, "--plot", "plan.txt", fails=True)
     assert_problem(server.http.post("/plan?lift=0", content=b"x"), 422, "lift")
     assert_problem(server.http.post("/plan"), 422, says="empty")

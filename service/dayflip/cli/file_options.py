@@ -32,7 +32,8 @@ def options_of(model: type[BaseModel]) -> Callable[[Command], Command]:
             command = click.option(
                 _flag(name),
                 type=click.Choice(choices) if choices else None,
-                is_flag=field.annotation is bool,
+                # Given False, click makes the value optional, and takes -3% for an option.
+                is_flag=field.annotation is bool or None,
                 multiple=get_origin(field.annotation) is list,
                 help=f"{field.description}{f'  [default: {field.default}]' if shown else ''}",
             )(command)

@@ -8,22 +8,17 @@ from rich.console import Console
 from rich.progress import Progress
 
 from dayflip.cli.file_options import FILE, figures, options_of, parse, plain_console, show_reading
+from dayflip.cli.study_options import plot_option
 from dayflip.experiments.plan import Goal, Plan, make_plan
 from dayflip.files.history import read_history
 from dayflip.files.layout import HistoryOptions
 from dayflip.files.table import read_table
 
-PLOT_FORMATS = (".png", ".svg", ".pdf")
-
 
 @click.command("plan")
 @click.argument("file", type=FILE)
 @options_of(Goal)
-@click.option(
-    "--plot",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    help="Save a plot of the detectable lift by duration, as .png, .svg or .pdf.",
-)
+@plot_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @options_of(HistoryOptions)
 def command(file: Path, plot: Path | None, as_json: bool, **values: Any) -> None:
@@ -33,9 +28,6 @@ def command(file: Path, plot: Path | None, as_json: bool, **values: Any) -> None
     No server is needed.
     """
     goal, options = parse(Goal, values), parse(HistoryOptions, values)
-    if plot and (plot.suffix.lower() not in PLOT_FORMATS or not plot.parent.is_dir()):
-        problem = f"give a {', '.join(PLOT_FORMATS)} file in a folder that exists"
-        raise click.BadParameter(problem, param_hint="--plot")
     config, series, reading = read_history(read_table(file, options), options)
     console, errors = plain_console(), Console(stderr=True)
     if not as_json:

@@ -18,6 +18,14 @@ def _writable_plot(ctx: click.Context, param: click.Parameter, path: Path | None
     return path
 
 
+plot_option = click.option(
+    "--plot",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    callback=_writable_plot,
+    help="Also draw the result, to a .png, .svg or .pdf file.",
+)
+
+
 def study_options(function: Callable[..., Any]) -> Callable[..., Any]:
     """Add `runs`, `seed`, `workers` and `plot`."""
     options = [
@@ -30,12 +38,7 @@ def study_options(function: Callable[..., Any]) -> Callable[..., Any]:
         ),
         click.option("--seed", type=click.IntRange(0), default=0, show_default=True),
         click.option("--workers", type=click.IntRange(1, 256), help="Processes [all cores]."),
-        click.option(
-            "--plot",
-            type=click.Path(dir_okay=False, writable=True, path_type=Path),
-            callback=_writable_plot,
-            help="Also draw the result, to a .png, .svg or .pdf file.",
-        ),
+        plot_option,
     ]
     for option in reversed(options):
         function = option(function)
