@@ -71,6 +71,19 @@ def test_the_page_shows_what_the_api_answers(page, server):
     assert page.url.endswith("market=south")
 
 
+def test_a_test_that_runs_on_says_which_days_its_verdict_rests_on(page, server):
+    server.client.create(settings(planned_days=6, metrics=[{"id": "drivers", "margin": 1e-4}]))
+    run_days(server.client, range(6))
+    visit(page)
+    expect(section(page, "Answer")).not_to_contain_text("run past")
+    badge = page.locator(".forest .badge")
+    expect(badge).to_have_text("? Undecided")
+    assert badge.evaluate("badge => badge.scrollWidth <= badge.clientWidth")
+    run_days(server.client, [6])
+    page.evaluate(LOOK_AGAIN)
+    expect(section(page, "Answer")).to_contain_text("run past its 6 planned days")
+
+
 def test_names_stay_text_and_dates_stay_put_on_the_page_and_in_the_report(page, server, tmp_path):
     name, markets = "<b>x</b>", [{"id": "=1+1"}, {"id": "<b>m</b>"}]
     server.client.create(settings(name, reward=name, markets=markets))

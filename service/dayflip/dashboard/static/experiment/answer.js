@@ -27,9 +27,17 @@ export function answer({ info, market, result }) {
       result.status === "ready" && effectStats(info, result),
       dayStat(info, result),
     ),
+    pastPlan(info, result) &&
+      note(
+        `The test has run past its ${info.planned_days} planned days. The verdict and the`,
+        " guardrails rest on those days alone; the figures on this page count every day.",
+      ),
     restored && note("With the excluded days put back: ", restoredText(restored)),
   );
 }
+
+const pastPlan = ({ planned_days }, { markets }) =>
+  planned_days && markets.some(({ days }) => days.treatment + days.control > planned_days);
 
 function effectStats(info, result) {
   const text = effectText(result);

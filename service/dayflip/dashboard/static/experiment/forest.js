@@ -63,7 +63,7 @@ function plot(kind, rows, name, last) {
     ["Fixed", text("fixed"), "figure"],
     last,
   ];
-  return table(`${kind}s`, columns, rows, { kind: "forest tall" });
+  return table(`${kind}s`, columns, rows, { kind: kind === "Market" ? "forest tall" : "forest" });
 }
 
 /** Half the axis: wide enough for nine rows in ten, so one tiny market cannot flatten the rest. */
