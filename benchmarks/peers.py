@@ -6,6 +6,7 @@ A run takes 28 real days from a random date, after 56 of history, and multiplies
 reward by 1.05. The peer gets the same days, markets and covariates, in eight set-ups: days
 balanced overall or within weekdays; adjusted for nothing but the market, for covariates and
 weekday, for a forecast learned from the history (CUPAC), or for that and the weekend.
+Strict alternation, which is not randomised, is scored by its difference in means.
 """
 
 import argparse
@@ -90,11 +91,14 @@ def run(history: History, rng: np.random.Generator) -> dict[str, float]:
         return experiment.analysis()
 
     untouched = play(0).panel
-    level = np.nanmean(untouched.means(config.reward)[untouched.live])
+    means, live = untouched.means(config.reward), untouched.live
+    level, odd = np.nanmean(means[live]), (untouched.dates + seed % 2) % 2 == 1
+    alternated = (1 + LIFT) * np.nanmean(means[live & odd]) - np.nanmean(means[live & ~odd])
     ours, even = play(LIFT).result(), play(LIFT, min_probability=0.5).result()
     return peer_errors(steps_frame(series, start), rng) | {
         "dayflip": ours.estimate / level - LIFT,
         "fixed 1/2": even.estimate / level - LIFT,
+        "alternated": alternated / level - LIFT,
         "covered": float(ours.ci[0] <= LIFT * level <= ours.ci[1]),
     }
 
@@ -102,7 +106,7 @@ def run(history: History, rng: np.random.Generator) -> dict[str, float]:
 def summary(runs: list[dict[str, float]]) -> list[str]:
     frame = pd.DataFrame(runs)
     covered, squares = frame.pop("covered"), (100 * frame) ** 2
-    ours, even = squares.pop("dayflip"), squares.pop("fixed 1/2")
+    ours, even, alternated = map(squares.pop, ["dayflip", "fixed 1/2", "alternated"])
     best = squares.mean().idxmin()
     return [
         f"{Figure.of(ours):.1f}",
@@ -110,6 +114,7 @@ def summary(runs: list[dict[str, float]]) -> list[str]:
         f"{squares[best].mean() / ours.mean():.2f}×",
         f"{Figure.of(100 * covered):.1f}",
         f"{ours.mean() / even.mean():.3f}",
+        f"{Figure.of(alternated):.1f}",
     ]
 
 
@@ -124,6 +129,6 @@ if __name__ == "__main__":
     jobs = [(f.name, partial(run, read_history(read_table(f), layout))) for f in options.files]
     print_table(
         f"MSE in squared percent, {options.runs} runs",
-        ["Series", "dayflip", "Best peer", "Gain", "Coverage", "Against a fixed 1/2"],
+        ["Series", "dayflip", "Best peer", "Gain", "Coverage", "÷ fixed 1/2", "Alternating"],
         [[job[0], *summary(r)] for job, r in zip(jobs, replicate(jobs, options.runs), strict=True)],
     )

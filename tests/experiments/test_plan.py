@@ -48,23 +48,16 @@ def test_a_covariate_saves_days():
     assert f"{plan.days_saved} days saved" in plan.sentence
 
 
-def test_the_plain_test_is_not_charged_for_the_drift_and_weekdays_that_it_cancels():
-    days, noise = np.arange(1500), np.random.default_rng(4).normal(size=1500)
-    reward = 100 + 10 * np.sin(days / 20) + 20 * (days % 7 > 4) + 2 * noise
-    plan = make_plan(CONFIG, daily(reward), Goal(lift=1e-6, runs=10, history_days=0))
-    for row in plan.durations:
-        assert row.plain_power == pytest.approx(0.025, abs=0.002)
-    for row in plan.durations[1:]:
-        se = 2 * 2 / reward.mean() / row.days**0.5
-        textbook = se * stats.norm.ppf([0.975, 0.8]).sum()
-        assert row.plain_detectable == pytest.approx(textbook, rel=0.2)
-
-
-def test_the_plain_test_is_not_measured_on_a_few_long_stretches():
-    reward = np.random.default_rng(5).normal(100, 5, 100)
-    plan = make_plan(CONFIG, daily(reward), Goal(runs=10, history_days=0))
-    scaled = [row.plain_detectable * row.days**0.5 for row in plan.durations[1:]]
-    assert scaled == pytest.approx([scaled[0]] * 3)
+def test_the_plain_test_is_a_paired_t_test():
+    reward = 100 + 20 * np.sin(np.arange(150) / 20) + np.random.default_rng(4).normal(0, 4, 150)
+    plan = make_plan(CONFIG, daily(reward), Goal(lift=0.05, runs=10, history_days=0))
+    windows = np.lib.stride_tricks.sliding_window_view(reward, 14)
+    halves, lift = (windows[:, ::2], windows[:, 1::2]), 0.05 * windows.mean(1, keepdims=True)
+    found = [
+        stats.ttest_rel(a + lift, b, axis=1, alternative="greater").pvalue < 0.025
+        for a, b in (halves, halves[::-1])
+    ]
+    assert 0.2 < plan.durations[1].plain_power == pytest.approx(np.mean(found))
 
 
 @pytest.mark.parametrize(("level", "needed"), [(5.0, 8), (0.0, None)])

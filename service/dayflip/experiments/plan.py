@@ -11,6 +11,7 @@ from datetime import date, timedelta
 
 import numpy as np
 from pydantic import Field, field_validator
+from scipy import special
 from threadpoolctl import threadpool_limits
 
 from dayflip.errors import InvalidError, TooLargeError
@@ -29,8 +30,6 @@ LONGEST_PLAN = 3650
 BUDGET = 40_000
 # With fewer runs, a predicted power could be ten points out.
 RUNS = (60, 200)
-# The plain test's noise is measured on durations that fit into the file this many times.
-SEPARATE_TESTS = 4
 
 Progress = Callable[[int, int], None]
 
@@ -75,7 +74,7 @@ class Duration(Record):
 
 
 class Plan(Record):
-    """`plain` alternates arms by day and compares their means, with the file's own noise known."""
+    """`plain` alternates arms by day and compares neighbouring days by a paired t test."""
 
     sentence: str
     lift: float
@@ -187,7 +186,7 @@ def _longest_stretch(series: Series) -> Series:
     return {market: own for market, own in within.items() if own}
 
 
-def _thresholds(errors: Floats, margins: Floats | float) -> Floats:
+def _thresholds(errors: Floats, margins: Floats) -> Floats:
     """The lifts, as shares of control, from which intervals clear zero; infinite without one."""
     with np.errstate(all="ignore"):
         both = np.concatenate([margins - errors, margins + errors])
@@ -249,17 +248,16 @@ def _daily_totals(config: Config, series: Series) -> Floats:
 def _alternated(daily: Floats, days: int, goal: Goal) -> Floats:
     """The thresholds of the plain test, started on every date.
 
-    Its margin is the one that these dates exceed 1 − level of the time. A t test's would be a
-    straw man: it counts as noise the drift and the weekdays that alternating cancels.
+    Its t test is paired: an unpaired one would count as noise the drift that alternating cancels.
     """
-    # Fourteen days give each arm every weekday, so a longer test is a run of such tests.
-    measured = max(n for n in DURATIONS if n <= min(days, max(14, len(daily) / SEPARATE_TESTS)))
-    windows = np.lib.stride_tricks.sliding_window_view(daily, measured)
-    gaps = present_mean(windows[:, ::2], 1) - present_mean(windows[:, 1::2], 1)
+    windows = np.lib.stride_tricks.sliding_window_view(daily, days)
+    gaps = windows[:, 1::2] - windows[:, ::2]
+    errors, freedom = present_mean(gaps, 1), (~np.isnan(gaps)).sum(1) - 1
     with np.errstate(all="ignore"):
-        errors = gaps / present_mean(windows, 1) * math.sqrt(measured / days)
-    sizes = abs(errors[np.isfinite(errors)])
-    return _thresholds(errors, np.quantile(sizes, goal.level) if len(sizes) else math.inf)
+        se = np.sqrt(present_mean((gaps - errors[:, None]) ** 2, 1) / freedom)
+        margins = special.stdtrit(freedom, (1 + goal.level) / 2) * se
+        level = abs(present_mean(windows, 1))
+        return _thresholds(errors / level, margins / level)
 
 
 def _sentence(goal: Goal, needed: int | None, plain: int | None, longest: int) -> str:

@@ -69,7 +69,7 @@ function answer(plan) {
       {
         title,
         about:
-          "A plain test alternates arms by day and compares their means, and is given this file's noise in advance. Dotted lines are extrapolated.",
+          "A plain test alternates arms by day and compares neighbouring days by a paired t test. Dotted lines are extrapolated.",
       },
       legend(
         ["line treatment", "dayflip"],
