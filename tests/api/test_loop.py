@@ -158,6 +158,13 @@ def test_history(any_server):
     assert client.ate("pricing").days.history == 30
 
 
+def test_a_slip_in_the_year_of_history_cannot_bar_the_days_before_it(server):
+    server.client.create(settings())
+    with pytest.raises(InvalidError, match="Check its year"):
+        server.client.add_history("pricing", [(day(n), columns(0)) for n in (-1, 36_500)])
+    assert server.client.assign("pricing", day(0)).enrolled
+
+
 @pytest.mark.parametrize("name", ["<b>x</b>", "=1+1", "50% a%2Fb?c#d", "東京/days", "../stop"])
 def test_any_printable_name_works(any_server, name):
     client = any_server.client

@@ -1,5 +1,6 @@
 """What an experiment is, as its creator states it."""
 
+import re
 import unicodedata
 from collections import Counter
 from datetime import date, time
@@ -19,6 +20,7 @@ MAX_STATES = 8
 MAX_COVARIATES = 32
 MAX_METRICS = 16
 MAX_FIELDS = 128
+CLOCK_TIME = r"^([01][0-9]|2[0-3]):[0-5][0-9]$"
 FIRST_DAY, LAST_DAY = date(1970, 1, 1), date(2199, 12, 31)
 
 _zones = cache(available_timezones)
@@ -38,9 +40,17 @@ def _zone(name: str) -> str:
     return name
 
 
+def _clock_time(text: str) -> str:
+    if not re.fullmatch(CLOCK_TIME, text):
+        raise ValueError("write a time of day from 00:00 to 23:59, such as 04:00")
+    return text
+
+
 Name = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_plain)]
 Zone = Annotated[str, Field(max_length=64), AfterValidator(_zone)]
-ClockTime = Annotated[str, Field(pattern=r"^([01][0-9]|2[0-3]):[0-5][0-9]$")]
+ClockTime = Annotated[
+    str, Field(json_schema_extra={"pattern": CLOCK_TIME}), AfterValidator(_clock_time)
+]
 Date = Annotated[date, Field(ge=FIRST_DAY, le=LAST_DAY)]
 Direction = Literal["higher", "lower"]
 Arm = Literal["control", "treatment"]

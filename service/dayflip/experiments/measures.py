@@ -97,11 +97,12 @@ class Measure:
         counted = panel.live[span] & ~np.isnan(self.outcome[span]) & ready[panel.market[span]]
         rows = span.start + np.flatnonzero(counted)
         if not len(rows):
-            control, treatment = self.counts.sum(0) if market is None else self.counts[market]
-            where = " in one market" * (market is None and len(panel.spans) > 1)
+            if market is None and len(panel.spans) > 1:
+                return "No market has two observed days in each arm yet."
+            control, treatment = self.counts[market or 0]
             return (
-                f"Each arm needs two observed days{where}; treatment has {treatment} and control"
-                f" has {control}."
+                f"Each arm needs two observed days; treatment has {treatment} and control has"
+                f" {control}."
             )
         headline, forward = (scores[:, rows] for scores in self.top)
         if self.bottom is not None:

@@ -24,6 +24,8 @@ Kind = Literal["observed", "history", "either"]
 MAX_VALUES = 16_000_000
 """Days × declared columns × steps in one batch."""
 SMALL_BATCH = 20
+LEAP = 60
+"""Days by which history may jump into the future; a simulation's runs there day by day."""
 
 
 class Report(NamedTuple):
@@ -123,7 +125,7 @@ class _Batch:
         revise: bool,
     ) -> None:
         self.config, self.seen = experiment.config, experiment.version
-        self.kind, self.revise = kind, revise
+        self.kind, self.revise, self.today = kind, revise, datetime.now(UTC).date()
         self.new: list[Day] = []
         self.revised: list[tuple[Day, Day]] = []
         self.ignored: dict[str, None] = {}
@@ -188,6 +190,13 @@ class _Batch:
             raise ConflictError(
                 f"{_named(day)} was never assigned, and history must precede the market's first"
                 f" assigned day, {market.first_assigned}.",
+                "day",
+            )
+        elif (day.day - (market.last_history or day.day)).days > LEAP and day.day > self.today:
+            # It would bar every earlier day from being assigned.
+            raise InvalidError(
+                f"{_named(day)} is in the future, and far from the rest of the history. Check its"
+                " year.",
                 "day",
             )
         elif report.arm == "treatment":
