@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from dayflip.stats.gaussian import Variances, Window, forward, left_out
 from dayflip.stats.outcome import predict
 from dayflip.stats.scores import Draws, mates
-from dayflip.stats.shocks import shared_shocks
+from dayflip.stats.shocks import elsewhere
 from dayflip.stats.terms import day_terms
 
 FIRST = 739_700
@@ -71,22 +71,23 @@ def test_a_covariate_is_predicted_away(days):
         assert (outcome - control - effect * draws.action)[rows].std() < 0.45 < outcome.std() / 3
 
 
-def test_shared_shocks_approach_the_best_linear_prediction():
+def test_the_other_markets_give_nearly_the_best_linear_prediction_of_a_shock():
+    """Whatever their sizes and effects, and with one that is all noise."""
     rng = np.random.default_rng(3)
-    sizes = np.geomspace(1, 1000, 5)[:, None]
-    residuals = sizes * (2 * rng.normal(size=2000) + rng.normal(size=(5, 2000)))
-    learn = np.arange(2000) < 200
-    left = (residuals[:, ~learn] - shared_shocks(residuals, learn, ~learn)) / sizes
-    assert_allclose(left.var(1), 1 + 1 / (4 + 1 / 4), rtol=0.12)
-
-
-def test_a_markets_shock_does_not_use_its_own_residual():
-    residuals = np.random.default_rng(4).normal(size=(3, 30))
-    learn = np.arange(30) < 29
-    before = shared_shocks(residuals, learn, ~learn)
-    residuals[0, -1] += 3
-    assert (shared_shocks(residuals, learn, ~learn) == before).ravel().tolist() == [
-        True,
-        False,
-        False,
+    untreated = 2 * rng.normal(size=2000) * (np.arange(6) < 5)[:, None] + rng.normal(size=(6, 2000))
+    action = rng.integers(2, size=untreated.shape)
+    shocks = elsewhere(np.geomspace(1, 1000, 6)[:, None] * (untreated + 5 * action), action)
+    left = [
+        np.var(own - np.polyval(np.polyfit(shock, own, 1), shock))
+        for own, shock in zip(untreated[:5], shocks, strict=False)
     ]
+    assert_allclose(left, 1 + 1 / (4 + 1 / 4), rtol=0.12)
+
+
+def test_a_markets_shock_uses_nothing_of_its_own():
+    rng = np.random.default_rng(4)
+    outcome, action = rng.normal(size=30) + rng.normal(size=(4, 30)), rng.integers(2, size=(4, 30))
+    before = elsewhere(outcome, action)
+    outcome[0], action[0] = rng.normal(size=30), 1 - action[0]
+    same = np.isclose(elsewhere(outcome, action), before).all(1)
+    assert same.tolist() == [True, False, False, False]

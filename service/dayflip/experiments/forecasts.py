@@ -8,8 +8,8 @@ import numpy as np
 from dayflip.experiments.panel import Panel
 from dayflip.stats.arrays import Bools, Floats, Ints, strays
 from dayflip.stats.gaussian import Variances
-from dayflip.stats.outcome import CONTEXT, epochs, predict
-from dayflip.stats.shocks import shared_shocks
+from dayflip.stats.outcome import CONTEXT, predict
+from dayflip.stats.shocks import elsewhere
 from dayflip.stats.terms import Terms, day_terms
 
 FITTED_FOR_REWARD, FITTED_FOR_METRIC = 8, 2
@@ -60,16 +60,18 @@ class Forecaster:
         left_out, forward = np.full((2, 2, len(outcome)), np.nan)
         weight = np.ones(len(outcome))
         fitted: list[Variances] = []
-        borrowed = None
+        borrowed, outcome = None, self._usable(outcome)
+        shocks = self._elsewhere(outcome) if several else None
         for rows, terms in sorted(
             self._terms.values(), key=lambda market: -np.nansum(np.abs(outcome[market[0]]))
         ):
-            broken = _broken(np.where(panel.live[rows], np.nan, outcome[rows]))
-            kept = np.flatnonzero(~np.isnan(outcome[rows]) & ~broken)
+            kept = np.flatnonzero(~np.isnan(outcome[rows]))
             if not panel.live[rows[kept]].any():
                 continue
             if len(kept) < len(rows):
                 rows, terms = rows[kept], terms.take(kept)
+            if shocks is not None:
+                terms = terms.with_shock(shocks[rows])
             made = predict(terms, outcome[rows], panel.draws.take(rows), borrowed)
             for into, (control, effect, informed) in (
                 (left_out, made.left_out),
@@ -83,28 +85,23 @@ class Forecaster:
                 borrowed = Variances(
                     *(np.exp(np.log(of).mean(0)) for of in zip(*fitted, strict=True))
                 )
-        if len(fitted) > 1:
-            self._add_shocks(outcome, left_out, forward)
         return Forecasts(left_out, forward, weight)
 
-    def _add_shocks(self, outcome: Floats, left_out: Floats, forward: Floats) -> None:
-        panel, rows = self.panel, np.flatnonzero(~np.isnan(left_out[0]))
-        if not panel.live[rows].any():
-            return
-        dates, column = np.unique(panel.dates[rows], return_inverse=True)
-        market, pair = panel.market[rows], (dates - panel.origin) // 2
-        place = np.arange(len(dates))
-        first = int(column[panel.live[rows]].min())
-        folds = [(place >= first) & (pair % 2 == parity) for parity in (0, 1)]
-        for predicted, splits in (
-            (left_out, [(~fold, fold) for fold in folds]),
-            (forward, [(place < a, (place >= a) & (place < b)) for a, b in epochs(pair, first)]),
-        ):
-            residuals, shocks = np.full((2, len(panel.spans), len(dates)), np.nan)
-            residuals[market, column] = outcome[rows] - predicted[panel.draws.action[rows], rows]
-            for learn, wanted in splits:
-                shocks[:, wanted] = shared_shocks(residuals, learn, wanted)
-            predicted[:, rows] += np.nan_to_num(shocks[market, column])
+    def _usable(self, outcome: Floats) -> Floats:
+        """`outcome` on the days that a model may learn from, and NaN on the rest."""
+        usable = np.full(len(outcome), np.nan)
+        for rows, _ in self._terms.values():
+            rows = rows[~_broken(np.where(self.panel.live[rows], np.nan, outcome[rows]))]
+            usable[rows] = outcome[rows]
+        return usable
+
+    def _elsewhere(self, outcome: Floats) -> Floats:
+        panel = self.panel
+        dates, column = np.unique(panel.dates, return_inverse=True)
+        values, action = np.full((2, len(panel.spans), len(dates)), np.nan)
+        values[panel.market, column] = outcome
+        action[panel.market, column] = np.where(panel.live, panel.draws.action, np.nan)
+        return np.asarray(elsewhere(values, action)[panel.market, column])
 
 
 def _broken(history: Floats) -> Bools:

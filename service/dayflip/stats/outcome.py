@@ -65,7 +65,7 @@ def predict(
                 precision = 1 / _score_variance(part, mate, variances, variance, covariance)[held]
                 weight[rows.start + held] = precision / precision.mean()
     if borrowed is None:
-        for start, stop in epochs(draws.pair, first):
+        for start, stop in _epochs(draws.pair, first):
             rows = slice(max(start - CONTEXT, 0), stop)
             window, values, part = Window(terms.take(rows)), outcome[rows], draws.take(rows)
             past = _tuned(window, values, part, np.arange(start - rows.start))
@@ -78,7 +78,7 @@ def predict(
     return Predictions(Forecast(*crossed), Forecast(*ahead), weight, variances)
 
 
-def epochs(pair: Ints, first: int) -> Iterator[tuple[int, int]]:
+def _epochs(pair: Ints, first: int) -> Iterator[tuple[int, int]]:
     """Runs of rows from `first` on, between refits: the past doubles in each, up to a limit."""
     start = first
     while start < len(pair):

@@ -1,34 +1,31 @@
-"""Shocks that markets share on a date, predicted for each market from the others."""
+"""Shocks that markets share on a date, as a covariate for each market from the others."""
 
 import numpy as np
 
-from dayflip.stats.arrays import Bools, Floats, divide
-
-PRIOR_DAYS = 10
+from dayflip.stats.arrays import Floats, divide, present_mean
 
 
-def shared_shocks(residuals: Floats, learn: Bools, wanted: Bools) -> Floats:
-    """Each market's expected residual on the `wanted` dates, given the other markets' that day.
+def elsewhere(outcome: Floats, action: Floats) -> Floats:
+    """For each market and date, a weighted mean of the other markets' standardised outcomes.
 
-    `residuals` is (markets, dates), NaN where a market has none. Correlations come from the
-    `learn` dates, shrunk toward their common mean. Markets draw independently, so another market's
-    residual says nothing of this one's arm, and the score stays unbiased.
+    Both arrays are (markets, dates). `outcome` is NaN where a market has none, and `action` for
+    history too. A market counts for more the more it moves with the rest. No row of the answer
+    depends on its own market, whose draws are independent, so scores stay unbiased.
+
+    >>> days = np.array([[1.0, 3, 1, 3], [10, 30, 10, 30], [7, 7, 7, np.nan]])
+    >>> np.sign(elsewhere(days, np.zeros((3, 4)))[2]).tolist()
+    [-1.0, 1.0, -1.0, 1.0]
     """
-    markets = len(residuals)
-    present, values = 1.0 - np.isnan(residuals), np.nan_to_num(residuals)
-    seen = present[:, learn].sum(1, keepdims=True)
-    spread = np.sqrt(divide(np.square(values[:, learn]).sum(1, keepdims=True), seen * (seen > 3)))
-    scaled = divide(values, spread)
-    # Clipped, so that one storm among the learning dates does not decide every correlation.
-    past = scaled[:, learn].clip(-3, 3)
-    past = divide(past, np.linalg.norm(past, axis=1, keepdims=True))
-    correlation, varying = past @ past.T, (spread > 0) * 1.0
-    common = divide(correlation.sum() - correlation.trace(), varying.sum() ** 2 - varying.sum())
-    trust = learn.sum() / (learn.sum() + markets + PRIOR_DAYS)
-    target = np.clip(common, 0, 0.99) * (varying @ varying.T)
-    correlation = trust * correlation + (1 - trust) * target
-    np.fill_diagonal(correlation, 1.0)
-    precision = np.linalg.inv(correlation)
-    slopes = np.eye(markets) - precision / precision.diagonal()[:, None]
-    # A market that is nearly all zeros has residuals of hundreds of its own spreads.
-    return np.asarray(spread * (slopes @ scaled[:, wanted].clip(-8, 8)))
+    control, treated = (present_mean(np.where(action == a, outcome, np.nan), 1) for a in (0, 1))
+    untreated = outcome - np.nan_to_num(treated - control)[:, None] * (action == 1)
+    centred = np.nan_to_num(untreated - present_mean(untreated, 1)[:, None])
+    size = np.linalg.norm(centred, axis=1, keepdims=True)
+    # A market that does not vary must not have its rounding errors scaled up.
+    unit = divide(centred, size * (size > 1e-12 * np.nansum(np.abs(outcome), 1, keepdims=True)))
+    correlation = unit @ unit.T
+    np.fill_diagonal(correlation, 0)
+    share = ((correlation.sum(0) - correlation) / max(len(outcome) - 2, 1)).clip(0.05, 0.9)
+    weight, present = share / (1 - share), 1.0 - np.isnan(outcome)
+    np.fill_diagonal(weight, 0)
+    scaled = unit * np.sqrt(present.sum(1, keepdims=True))
+    return divide(weight @ scaled, weight @ present, np.nan)

@@ -42,6 +42,13 @@ class Terms:
         groups = tuple(group._replace(columns=group.columns[rows]) for group in self.groups)
         return type(self)(self.days[rows], groups, self.prior)
 
+    def with_shock(self, elsewhere: Floats) -> Self:
+        """With one more term: how the other markets fared on each day."""
+        fixed, *drifting = self.groups
+        columns = np.hstack([fixed.columns, _standard(elsewhere[:, None])])
+        fixed = Group(FIXED, columns, np.append(fixed.owner, len(self.prior)))
+        return type(self)(self.days, (fixed, *drifting), np.append(self.prior, 10.0))
+
 
 def day_terms(days: Ints, reward: Floats, covariates: Floats, states: Floats) -> Terms:
     """Terms from (days, steps) rewards, (days, columns, steps) covariates and first states.
