@@ -98,6 +98,19 @@ def test_simultaneous_observations_give_the_state_of_a_serial_run(replicas):
     np.testing.assert_allclose(kept.flat(), serial.flat(), rtol=1e-9, atol=1e-9)
 
 
+def test_observations_of_many_experiments_in_any_order_do_not_deadlock(replicas):
+    client, places = replicas[0].client, [(f"mixed{e}", n) for e in range(8) for n in range(15)]
+    for name, number in places:
+        if not number:
+            client.create(settings(name))
+        client.assign(name, day(number))
+    np.random.default_rng(0).shuffle(places)
+    bodies = [{"experiment": e, "day": str(day(n)), "trajectory": columns(n)} for e, n in places]
+    receipts = [json.loads(reply) for reply in at_once(replicas, "/observe", bodies)]
+    assert [one["experiment"] for one in receipts] == [name for name, _ in places]
+    assert sorted(one["version"] for one in receipts) == sorted([*range(16, 31)] * 8)
+
+
 def test_a_result_is_fresh_where_it_was_written_and_elsewhere_on_request(replicas):
     here, there = (server.client for server in replicas)
     here.create(settings("fresh"))

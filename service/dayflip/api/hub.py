@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Callable, Hashable, Mapping
 from datetime import UTC, date, datetime
+from functools import partial
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from cachetools import LRUCache
 from pydantic import BaseModel
 
 from dayflip.api.bodies import DAYS_BODY
-from dayflip.api.lanes import Budget, Processes, Threads
+from dayflip.api.lanes import Budget, Gathering, Processes, Threads
 from dayflip.api.recent import Recent
 from dayflip.api.telemetry import Metrics
 from dayflip.errors import ConflictError
@@ -17,6 +18,8 @@ from dayflip.experiments import assigning, lifecycle, reading
 from dayflip.experiments.analysis import Analysis
 from dayflip.experiments.assigning import State
 from dayflip.experiments.config import Config
+from dayflip.experiments.observing import Observation, record_each
+from dayflip.experiments.records import Receipt
 from dayflip.experiments.results import Assignment
 from dayflip.experiments.stored import CONFIG_BUDGET, Experiment, Place, config_weight
 from dayflip.settings import ServerSettings
@@ -58,6 +61,9 @@ class Hub:
         self.lookups = Threads("lookup", 3, 2 * patience, brief=True)
         self._draws = Threads("draw", 3, patience)
         self._writes = Threads("write", 3, patience)
+        self._observations = Gathering[Observation, Receipt](
+            "observe", patience, partial(record_each, self.database)
+        )
         self._reads = Threads("read", 2, 12 * patience)
         self._analyses = Threads("analysis", 2, 12 * patience)
         self._experiments = Recent[Experiment](CONFIG_BUDGET, lambda one: config_weight(one.config))
@@ -82,6 +88,12 @@ class Hub:
             return await self._writes.run(work, self.database, name, *args, **kwargs)
         finally:
             self._experiments.forget(name)
+
+    async def observe(self, call: Observation) -> Receipt:
+        try:
+            return await self._observations.add(call)
+        finally:
+            self._experiments.forget(call.experiment)
 
     async def create(self, config: Config, actor: str) -> Experiment:
         return await self._writes.run(lifecycle.create, self.database, config, actor)
@@ -148,7 +160,8 @@ class Hub:
         )
 
     def close(self) -> None:
-        for lane in (self.lookups, self._draws, self._writes, self._reads, self._analyses):
+        writing = self._draws, self._observations, self._writes
+        for lane in (self.lookups, *writing, self._reads, self._analyses):
             lane.close()
         self.database.close()
 

@@ -2,11 +2,12 @@
 
 import asyncio
 import os
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
-from typing import ParamSpec, TypeVar
+from typing import Generic, ParamSpec, TypeVar
 
 import anyio.to_process
 from threadpoolctl import threadpool_limits
@@ -15,6 +16,7 @@ from dayflip.errors import UnavailableError
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 
 def busy() -> UnavailableError:
@@ -77,16 +79,55 @@ class Threads:
 
     async def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         with self._backlog.place():
-            job = self._pool.submit(work, *args, **kwargs)
-            outcome = asyncio.wrap_future(job)
-            await asyncio.wait([outcome], timeout=self._patience)
-            if job.cancel() or (self._brief and not job.done()):
-                outcome.cancel()
-                raise busy()
-            return await outcome
+            return await self._outcome(self._pool.submit(work, *args, **kwargs))
+
+    async def _outcome(self, job: Future[T]) -> T:
+        outcome = asyncio.wrap_future(job)
+        await asyncio.wait([outcome], timeout=self._patience)
+        if job.cancel() or (self._brief and not job.done()):
+            outcome.cancel()
+            raise busy()
+        return await outcome
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
+
+
+class Gathering(Threads, Generic[Item, T]):
+    """Items that queue up go to `work` together, which gives each a result or an error."""
+
+    MOST = 32
+
+    def __init__(
+        self, name: str, patience: float, work: Callable[[list[Item]], list[T | Exception]]
+    ) -> None:
+        super().__init__(name, 2, patience)
+        self._work = work
+        self._waiting: deque[tuple[Item, Future[T]]] = deque()
+
+    async def add(self, item: Item) -> T:
+        with self._backlog.place():
+            job = Future[T]()
+            self._waiting.append((item, job))
+            self._pool.submit(self._take)
+            return await self._outcome(job)
+
+    def _take(self) -> None:
+        taken: dict[Future[T], Item] = {}
+        with suppress(IndexError):
+            while len(taken) < self.MOST:
+                item, job = self._waiting.popleft()
+                if job.set_running_or_notify_cancel():
+                    taken[job] = item
+        try:
+            outcomes = self._work(list(taken.values())) if taken else []
+        except Exception as error:
+            outcomes = [error for _ in taken]
+        for job, outcome in zip(taken, outcomes, strict=True):
+            if isinstance(outcome, Exception):
+                job.set_exception(outcome)
+            else:
+                job.set_result(outcome)
 
 
 class Processes:

@@ -35,9 +35,12 @@ async def assign(body: AssignBody, hub: TheHub, caller: Writer) -> Response:
 @router.post("/observe", response_model=Receipt, max_body_size=DAYS_BODY)
 async def observe(body: ObserveBody, hub: TheHub, caller: Writer) -> Response:
     """Report an assigned day. Sending the same values again changes nothing."""
-    receipt = await hub.change(
-        observing.record, body.experiment, [body.report()], caller.name, revise=body.revise
-    )
+    name, report = body.experiment, body.report()
+    if body.revise:
+        # It rebuilds the market's statistics, which is too slow to share a commit with others.
+        receipt = await hub.change(observing.record, name, [report], caller.name, revise=True)
+    else:
+        receipt = await hub.observe(observing.Observation(name, report, caller.name))
     return json_reply(receipt.model_dump_json())
 
 

@@ -2,13 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from sqlalchemy import Connection
 
-from dayflip.errors import ConflictError, InvalidError, NotFoundError, TooLargeError
+from dayflip.errors import (
+    ConflictError,
+    DayflipError,
+    InvalidError,
+    NotFoundError,
+    TooLargeError,
+    UnavailableError,
+)
 from dayflip.experiments import stored
 from dayflip.experiments.config import ARMS, Arm, Config
 from dayflip.experiments.engine import Day, Learned
@@ -63,6 +71,48 @@ def record(
             return batch.receipt(experiment.version - 1)
         batch.save(connection, experiment.version, actor)
         return batch.receipt(experiment.version)
+
+
+class Observation(NamedTuple):
+    """One call to /observe that does not ask to revise."""
+
+    experiment: str
+    report: Report
+    actor: str
+
+
+def record_each(database: Database, calls: Sequence[Observation]) -> list[Receipt | Exception]:
+    """Store unrelated observations in one commit, or one by one if any is refused or a repeat."""
+    if len(calls) > 1 and (receipts := _record_together(database, calls)):
+        return [receipts[index] for index in range(len(calls))]
+    outcomes: list[Receipt | Exception] = []
+    for name, report, actor in calls:
+        try:
+            outcomes.append(record(database, name, [report], actor))
+        except UnavailableError as error:
+            # The rest would each wait as long again.
+            return outcomes + [error] * (len(calls) - len(outcomes))
+        except Exception as error:
+            outcomes.append(error)
+    return outcomes
+
+
+def _record_together(database: Database, calls: Sequence[Observation]) -> dict[int, Receipt]:
+    """Empty, with nothing stored, unless every call is a change."""
+    receipts = {}
+    with database.write() as connection:
+        # In order of name, so that two workers cannot each hold a lock that the other needs.
+        for index, call in sorted(enumerate(calls), key=lambda pair: pair[1].experiment):
+            batch = None
+            with suppress(DayflipError):
+                experiment = stored.lock(connection, call.experiment)
+                batch = _Batch(connection, experiment, [call.report], "observed", revise=False)
+            if batch is None or not batch.changed:
+                connection.rollback()
+                return {}
+            batch.save(connection, experiment.version, call.actor)
+            receipts[index] = batch.receipt(experiment.version)
+    return receipts
 
 
 def set_excluded(

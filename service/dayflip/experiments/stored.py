@@ -90,11 +90,16 @@ def find(connection: Connection, name: str) -> Experiment:
     return Experiment.of(name, queries.experiment(connection, name))
 
 
+def lock(connection: Connection, name: str) -> Experiment:
+    """The experiment at its next version, held against other writers until the transaction ends."""
+    return Experiment.of(name, queries.next_version(connection, name))
+
+
 @contextmanager
 def changing(database: Database, name: str) -> Iterator[tuple[Connection, Experiment]]:
-    """The experiment at its next version, locked. A change that proves to be none rolls back."""
+    """A transaction with the experiment locked. A change that proves to be none rolls back."""
     with database.write() as connection:
-        yield connection, Experiment.of(name, queries.next_version(connection, name))
+        yield connection, lock(connection, name)
 
 
 def load_markets(connection: Connection, name: str, ids: Collection[str]) -> dict[str, MarketState]:
