@@ -64,3 +64,8 @@ class RateLimitedError(DayflipError):
 class UnavailableError(DayflipError):
     status = 503
     title = "Unavailable for now"
+
+
+def listed(names: list[str], most: int = 8) -> str:
+    """The first few of `names`, for a message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

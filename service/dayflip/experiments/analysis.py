@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from dayflip.errors import listed
 from dayflip.experiments import health
 from dayflip.experiments.config import Config, Metric
 from dayflip.experiments.engine import Day, Learned
@@ -214,8 +215,7 @@ def _weighting(markets: list[MarketEffect]) -> str:
     waiting = [market.id for market in markets if not market.weight]
     if len(waiting) in (0, len(markets)):
         return WEIGHTING
-    names = ", ".join(waiting[:5]) + (f" and {len(waiting) - 5} more" if waiting[5:] else "")
-    return f"{WEIGHTING} Left out until each arm has two observed days: {names}."
+    return f"{WEIGHTING} Left out until each arm has two observed days: {listed(waiting, 5)}."
 
 
 def _metric_effects(

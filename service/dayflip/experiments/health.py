@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dayflip.errors import listed
 from dayflip.experiments.ledger import ran_other_arm
 from dayflip.experiments.measures import Estimate
 from dayflip.experiments.panel import Panel
@@ -55,9 +56,9 @@ def _named(panel: Panel, rows: Ints) -> str:
     several = len(panel.spans) > 1
     names = [
         f"{day.day} in {day.market}" if several else str(day.day)
-        for day in (panel.days[row] for row in rows[:5])
+        for day in (panel.days[row] for row in rows)
     ]
-    return ", ".join(names) + (f" and {len(rows) - 5} more" if len(rows) > 5 else "")
+    return listed(names, 5)
 
 
 def _records(panel: Panel, within: Bools) -> Iterator[HealthWarning]:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from dayflip.errors import InvalidError, TooLargeError
+from dayflip.errors import InvalidError, TooLargeError, listed
 from dayflip.experiments.config import FIRST_DAY, LAST_DAY, MINUTES_A_DAY, Config
 from dayflip.experiments.trajectory import MAX_MAGNITUDE, aligned, mostly_missing
 from dayflip.files.layout import Layout, MarketReading, Reading
-from dayflip.files.markets import find_market_column, listed, rows_by_market
+from dayflip.files.markets import find_market_column, rows_by_market
 from dayflip.files.moments import read_moments
 from dayflip.files.steps import DAY, EPOCH, in_zone, is_local, place
 from dayflip.files.table import Table

@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 from pydantic import ValidationError
 
-from dayflip.errors import InvalidError
+from dayflip.errors import InvalidError, listed
 from dayflip.experiments.config import MAX_COVARIATES, MAX_MARKETS, MINUTES_A_DAY, Config
 from dayflip.experiments.trajectory import MAX_MAGNITUDE
 from dayflip.files.days import cut_days
 from dayflip.files.layout import HistoryOptions, Reading
-from dayflip.files.markets import find_market_column, listed, rows_by_label
+from dayflip.files.markets import find_market_column, rows_by_label
 from dayflip.files.moments import read_moments
 from dayflip.files.steps import is_local
 from dayflip.files.table import Table, plain_name

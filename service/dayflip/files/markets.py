@@ -3,14 +3,10 @@
 import numpy as np
 import polars as pl
 
-from dayflip.errors import InvalidError
+from dayflip.errors import InvalidError, listed
 from dayflip.experiments.config import Config
 from dayflip.files.table import Table, plain_name
 from dayflip.stats.arrays import Ints
-
-
-def listed(names: list[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def find_market_column(table: Table, free: list[str], markets: list[str]) -> str | None:
