@@ -20,10 +20,11 @@ import pandas as pd
 from cluster_experiments import OLSAnalysis
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from dayflip.experiments.replay import Series, replay
-from dayflip.files.history import History, read_history
-from dayflip.files.layout import HistoryOptions
-from dayflip.files.table import read_table
+from dayflip.design.trajectory import Series
+from dayflip.planning.replay import replay
+from dayflip.tables.history import History, read_history
+from dayflip.tables.layout import HistoryOptions
+from dayflip.tables.table import read_table
 from dayflip_sim.montecarlo import Figure, replicate
 from dayflip_sim.replay import Replay
 from dayflip_sim.report import print_table

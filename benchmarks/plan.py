@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from dayflip.experiments.plan import Goal, Plan, make_plan
-from dayflip.experiments.replay import replay, span
-from dayflip.files.history import History, read_history
-from dayflip.files.layout import HistoryOptions
-from dayflip.files.table import read_table
+from dayflip.planning.plan import Goal, Plan, make_plan
+from dayflip.planning.replay import replay, span
+from dayflip.tables.history import History, read_history
+from dayflip.tables.layout import HistoryOptions
+from dayflip.tables.table import read_table
 from dayflip_sim.montecarlo import Figure, replicate
 from dayflip_sim.report import print_table
 from dayflip_sim.scenarios import STRAINS, ordinary
@@ -35,7 +35,7 @@ def generated_year(name: str, seed: int) -> bytes:
 def found(history: History, plan: Plan, days: int, rng: np.random.Generator) -> bool:
     first, length = span(history.series)
     start = first + timedelta(int(rng.integers(plan.history_days, length - days + 1)))
-    config = history.config.model_copy(update={"seed": int(rng.integers(2**63))})
+    config = history.setup.model_copy(update={"seed": int(rng.integers(2**63))})
     *_, experiment = replay(
         config, history.series, start, days=days, history=plan.history_days, lift=plan.lift
     )
@@ -46,7 +46,7 @@ def found(history: History, plan: Plan, days: int, rng: np.random.Generator) -> 
 def check(name: str, content: bytes, goal: Goal, runs: int) -> list[list[str]]:
     started = time.process_time()
     history = read_history(read_table(content), HistoryOptions())
-    plan = make_plan(history.config, history.series, goal)
+    plan = make_plan(history.setup, history.series, goal)
     seconds = time.process_time() - started
     cases = [(f"{row.days}", row.days, row.power) for row in plan.durations if row.days in (14, 28)]
     needed = plan.days_needed or np.inf

@@ -10,8 +10,7 @@ import httpx
 import numpy as np
 import pytest
 
-from dayflip import calls
-from dayflip.client import AsyncClient, Client
+from dayflip.client import AsyncClient, Client, calls
 from dayflip.errors import ConflictError, InvalidError, NotFoundError, UnavailableError
 from dayflip.experiments.config import Config
 from tests.markets import columns, day, play, settings

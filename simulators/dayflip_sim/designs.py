@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
+from dayflip.design.setup import Design as ValueModel
 from dayflip.errors import InvalidError
 from dayflip.experiments.config import Config
 from dayflip.experiments.local import LocalExperiment
 from dayflip.stats.allocation import neyman
 from dayflip.stats.arrays import Floats, Ints, divide
 from dayflip.stats.values import ArmModel, Fit
-from dayflip.stats.values import Design as ValueModel
 from dayflip_sim.environments.base import FIRST_DATE, Day, Environment, Trajectory
 from dayflip_sim.stepwise import fitted_effects, fitted_values
 

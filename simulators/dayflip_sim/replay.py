@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
+from dayflip.design.setup import Setup
+from dayflip.design.trajectory import Columns, Series, named
 from dayflip.errors import InvalidError
-from dayflip.experiments.config import Config
-from dayflip.experiments.replay import Series, named, replay, span
-from dayflip.experiments.trajectory import Columns
+from dayflip.planning.replay import replay, span
 from dayflip.stats.arrays import Floats
 from dayflip_sim.designs import Estimate
 from dayflip_sim.environments.base import Day, Policy, Trajectory
@@ -20,7 +20,7 @@ from dayflip_sim.environments.base import Day, Policy, Trajectory
 class Replay:
     """Treatment multiplies the real reward by 1 + `lift`, so that is the true relative effect."""
 
-    config: Config
+    config: Setup
     series: Series
     days: int = 28
     history: int = 56

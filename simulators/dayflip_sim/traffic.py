@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from dayflip.analysis.results import Result
 from dayflip.client import Client
 from dayflip.errors import ConflictError
-from dayflip.experiments.results import Result
 from dayflip_sim.environments.base import FIRST_DATE, Day, Environment, Truth
 from dayflip_sim.report import print_table, progress
 

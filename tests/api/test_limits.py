@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from dayflip.api import front
+from dayflip.api import fast_path
 from tests.markets import assert_problem, columns, day, settings, stored_and_rebuilt
 from tests.servers import ThreadServer
 
@@ -145,7 +145,7 @@ def test_a_small_request_cannot_ask_for_much_memory(server):
 
 
 def test_large_bodies_wait_their_turn_and_small_ones_do_not(http, monkeypatch):
-    monkeypatch.setattr(front, "BODIES_IN_HAND", 0)
+    monkeypatch.setattr(fast_path, "BODIES_IN_HAND", 0)
     body = json.dumps({"days": [{"day": str(day(-1)), "trajectory": columns(0)}], "dry_run": True})
     assert http.post("/experiments/pricing/history", content=body).is_success
     reply = http.post("/experiments/pricing/history", content=body + " " * 20_000)

@@ -9,7 +9,7 @@ from threading import Event
 
 import pytest
 
-from dayflip.api import hub
+from dayflip.api import service
 from dayflip.api.lanes import Budget, Processes, Threads
 from dayflip.api.recent import Recent
 from dayflip.errors import UnavailableError
@@ -102,7 +102,7 @@ def test_a_large_batch_keeps_out_another_but_not_the_daily_loop(sqlite_url, monk
     monkeypatch.setattr(observing, "record", stuck)
     path = "/experiments/pricing/history"
     small = json.dumps({"days": [{"day": str(day(-1)), "trajectory": columns(0)}]})
-    large = small.ljust(5 * hub.MIB)
+    large = small.ljust(5 * service.MIB)
     server = ThreadServer(sqlite_url, database_timeout=0.5)
     with closing(server), ThreadPoolExecutor(1) as pool:
         server.client.create(settings())
@@ -158,8 +158,8 @@ def test_one_version_is_analysed_once_until_it_grows_old(server, monkeypatch):
     assert len(loads) == 1
     client.assign("pricing", day(0))
     assert client.ate("pricing").days.pending == 1
-    monkeypatch.setattr(hub, "ANALYSIS_LIFE", 0)
-    monkeypatch.setattr(hub, "REPLY_LIFE", 0)
+    monkeypatch.setattr(service, "ANALYSIS_LIFE", 0)
+    monkeypatch.setattr(service, "REPLY_LIFE", 0)
     client.ate("pricing")
     assert len(loads) == 3
 

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from dayflip.client import Client
+from dayflip.design.running import RunningStatistics
 from dayflip.experiments.config import Config
-from dayflip.experiments.engine import Learned
 from dayflip.experiments.reading import snapshot
 from dayflip.storage import keys
 from dayflip.storage.database import Database
@@ -91,7 +91,7 @@ def test_simultaneous_observations_give_the_state_of_a_serial_run(replicas):
     assert sorted(one["version"] for one in receipts if one["stored"]) == list(range(41, 81))
     kept, rebuilt = stored_and_rebuilt(replicas[0].database_url, "crowd")
     np.testing.assert_array_equal(kept.flat(), rebuilt.flat())
-    serial = Learned.empty(config)
+    serial = RunningStatistics.empty(config)
     with closing(Database(replicas[0].database_url)) as database:
         for one in sorted(snapshot(database, "crowd").days, key=lambda one: one.day):
             serial = serial.add(config, one)

@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 
 from dayflip.stats.gaussian import Variances, Window, forward, left_out
 from dayflip.stats.outcome import predict
-from dayflip.stats.scores import Draws, mates
-from dayflip.stats.shocks import elsewhere
+from dayflip.stats.scores import Draws, pair_partner
+from dayflip.stats.shocks import other_markets_shock
 from dayflip.stats.terms import day_terms
 
 FIRST = 739_700
@@ -39,7 +39,7 @@ def test_closed_forms_equal_refitting_for_every_pair():
         decay = np.exp(-lag / memory) if memory else lag == 0
         covariance += decay * (columns @ np.diag(terms.prior[owner]) @ columns.T)
     factor = Window(terms).factor(Variances(terms.prior, noise), draws.action)
-    arguments = factor, outcome, draws.action, mates(draws.pair)
+    arguments = factor, outcome, draws.action, pair_partner(draws.pair)
     for forecast, sees in ((left_out(*arguments)[0], np.not_equal), (forward(*arguments), np.less)):
         for row in range(2, 21):
             seen = np.flatnonzero(sees(draws.pair, draws.pair[row]))
@@ -76,7 +76,9 @@ def test_the_other_markets_give_nearly_the_best_linear_prediction_of_a_shock():
     rng = np.random.default_rng(3)
     untreated = 2 * rng.normal(size=2000) * (np.arange(6) < 5)[:, None] + rng.normal(size=(6, 2000))
     action = rng.integers(2, size=untreated.shape)
-    shocks = elsewhere(np.geomspace(1, 1000, 6)[:, None] * (untreated + 5 * action), action)
+    shocks = other_markets_shock(
+        np.geomspace(1, 1000, 6)[:, None] * (untreated + 5 * action), action
+    )
     left = [
         np.var(own - np.polyval(np.polyfit(shock, own, 1), shock))
         for own, shock in zip(untreated[:5], shocks, strict=False)
@@ -87,7 +89,7 @@ def test_the_other_markets_give_nearly_the_best_linear_prediction_of_a_shock():
 def test_a_markets_shock_uses_nothing_of_its_own():
     rng = np.random.default_rng(4)
     outcome, action = rng.normal(size=30) + rng.normal(size=(4, 30)), rng.integers(2, size=(4, 30))
-    before = elsewhere(outcome, action)
+    before = other_markets_shock(outcome, action)
     outcome[0], action[0] = rng.normal(size=30), 1 - action[0]
-    same = np.isclose(elsewhere(outcome, action), before).all(1)
+    same = np.isclose(other_markets_shock(outcome, action), before).all(1)
     assert same.tolist() == [True, False, False, False]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from dayflip.api.hub import FRESH, Hub
 from dayflip.api.recent import Recent
+from dayflip.api.service import FRESH, ExperimentService
 from dayflip.errors import ForbiddenError, RateLimitedError, UnauthorizedError
 from dayflip.settings import is_loopback
 from dayflip.storage.keys import SCOPES, Scope, digest_of, list_keys
@@ -51,8 +51,8 @@ class Rate:
 
 
 class Gate:
-    def __init__(self, hub: Hub, rate_limit: int) -> None:
-        self._hub = hub
+    def __init__(self, service: ExperimentService, rate_limit: int) -> None:
+        self._service = service
         self._callers = Recent[Callers](2, lambda _: 1)
         self._requests = Rate(rate_limit, "requests")
         self._bad_keys = Rate(BAD_KEYS_A_SECOND, "unknown keys")
@@ -77,7 +77,7 @@ class Gate:
         return caller
 
     async def _load(self) -> Callers:
-        keys = await self._hub.lookups.run(list_keys, self._hub.database)
+        keys = await self._service.lookups.run(list_keys, self._service.database)
         return {
             key.digest: None if key.revoked_at else Caller(key.label, key.scope) for key in keys
         }

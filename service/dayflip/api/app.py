@@ -8,20 +8,20 @@ from fastapi import FastAPI
 
 from dayflip.api import days, experiments, files, health, loop, ofrep, ope, plan, problems
 from dayflip.api.access import Gate
-from dayflip.api.front import Front
-from dayflip.api.hub import MIB, Hub
+from dayflip.api.fast_path import FastPath
+from dayflip.api.service import MIB, ExperimentService
 from dayflip.dashboard import routes as dashboard
 from dayflip.settings import ServerSettings
 
 
-def create_app(settings: ServerSettings) -> Front:
+def create_app(settings: ServerSettings) -> FastPath:
     """The database's schema must be up to date."""
-    hub = Hub(settings)
+    service = ExperimentService(settings)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
-        hub.close()
+        service.close()
 
     app = FastAPI(
         title="dayflip",
@@ -37,7 +37,7 @@ def create_app(settings: ServerSettings) -> Front:
         # Its records of failed validation would hold the input, and so a seed.
         telemetry={"logs": False},
     )
-    app.state.hub = hub
+    app.state.service = service
     problems.install(app)
     app.include_router(loop.router)
     app.include_router(experiments.router)
@@ -49,4 +49,4 @@ def create_app(settings: ServerSettings) -> Front:
     app.include_router(health.checks)
     app.include_router(health.router)
     app.include_router(dashboard.router)
-    return Front(app, hub, Gate(hub, settings.rate_limit))
+    return FastPath(app, service, Gate(service, settings.rate_limit))

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
-from dayflip.experiments.config import MAX_MARKETS, MINUTES_A_DAY, Arm, Date, Name, Settings
+from dayflip.design.setup import MAX_MARKETS, Arm
 from dayflip.experiments.observing import Report
+from dayflip.fields import MINUTES_A_DAY, Date, Name, Settings
 
 MAX_COLUMNS = 128
 MAX_DAYS = 20_000

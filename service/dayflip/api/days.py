@@ -4,16 +4,16 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
+from dayflip.analysis.engine import Analysis
+from dayflip.analysis.results import Profiles
 from dayflip.api.bodies import DayName, ExclusionBody, LedgerQuery, LevelQuery, ViewQuery
-from dayflip.api.hub import Hub
 from dayflip.api.problems import declares
-from dayflip.api.routing import Admin, ExperimentId, Reader, TheHub, json_reply, new_router
+from dayflip.api.routing import Admin, ExperimentId, Reader, Service, json_reply, new_router
+from dayflip.api.service import ExperimentService
 from dayflip.errors import ConflictError, NotFoundError
 from dayflip.experiments import observing, reading
-from dayflip.experiments.analysis import Analysis
-from dayflip.experiments.config import Name
 from dayflip.experiments.records import LedgerPage, StoredDay, Timeline, paging
-from dayflip.experiments.results import Profiles
+from dayflip.fields import Name
 
 router = new_router("days")
 router.responses |= declares(NotFoundError, ConflictError)
@@ -21,61 +21,69 @@ router.responses |= declares(NotFoundError, ConflictError)
 
 @router.get("/experiments/{id}/days", response_model=LedgerPage)
 async def ledger(
-    name: ExperimentId, query: Annotated[LedgerQuery, Query()], hub: TheHub, caller: Reader
+    name: ExperimentId, query: Annotated[LedgerQuery, Query()], service: Service, caller: Reader
 ) -> Response:
     """Every assigned day, in day order."""
     page = query.market, query.offset, query.limit
-    return json_reply(await hub.analysed(name, query.min_version, _ledger, *page))
+    return json_reply(await service.analysed(name, query.min_version, _ledger, *page))
 
 
 @router.get("/experiments/{id}/timeline", response_model=Timeline)
 async def timeline(
-    name: ExperimentId, query: Annotated[LevelQuery, Query()], hub: TheHub, caller: Reader
+    name: ExperimentId, query: Annotated[LevelQuery, Query()], service: Service, caller: Reader
 ) -> Response:
     """The estimate and both intervals after each day."""
     chosen = query.level, query.market
-    return json_reply(await hub.analysed(name, query.min_version, _timeline, *chosen))
+    return json_reply(await service.analysed(name, query.min_version, _timeline, *chosen))
 
 
 @router.get("/experiments/{id}/profiles", response_model=Profiles)
 async def profiles(
-    name: ExperimentId, query: Annotated[ViewQuery, Query()], hub: TheHub, caller: Reader
+    name: ExperimentId, query: Annotated[ViewQuery, Query()], service: Service, caller: Reader
 ) -> Response:
     """Each arm's mean reward through the day."""
-    return json_reply(await hub.analysed(name, query.min_version, Analysis.profiles, query.market))
+    return json_reply(
+        await service.analysed(name, query.min_version, Analysis.profiles, query.market)
+    )
 
 
 @router.get("/experiments/{id}/days/{day}")
 async def stored_day(
-    name: ExperimentId, day: DayName, hub: TheHub, caller: Reader, market: Name | None = None
+    name: ExperimentId, day: DayName, service: Service, caller: Reader, market: Name | None = None
 ) -> StoredDay:
     """One day's values, and those that corrections replaced."""
-    return await hub.read(reading.stored_day, name, market, day)
+    return await service.read(reading.stored_day, name, market, day)
 
 
 @router.post("/experiments/{id}/days/{day}/exclude")
 async def exclude(
-    name: ExperimentId, day: DayName, body: ExclusionBody, hub: TheHub, caller: Admin
+    name: ExperimentId, day: DayName, body: ExclusionBody, service: Service, caller: Admin
 ) -> StoredDay:
     """Leave a day out. /ate then also gives the result with it, as `without_exclusions`."""
-    return await _set_excluded(hub, name, day, body, caller.name, excluded=True)
+    return await _set_excluded(service, name, day, body, caller.name, excluded=True)
 
 
 @router.post("/experiments/{id}/days/{day}/include")
 async def include(
-    name: ExperimentId, day: DayName, body: ExclusionBody, hub: TheHub, caller: Admin
+    name: ExperimentId, day: DayName, body: ExclusionBody, service: Service, caller: Admin
 ) -> StoredDay:
     """Put an excluded day back."""
-    return await _set_excluded(hub, name, day, body, caller.name, excluded=False)
+    return await _set_excluded(service, name, day, body, caller.name, excluded=False)
 
 
 async def _set_excluded(
-    hub: Hub, name: str, day: DayName, body: ExclusionBody, actor: str, *, excluded: bool
+    service: ExperimentService,
+    name: str,
+    day: DayName,
+    body: ExclusionBody,
+    actor: str,
+    *,
+    excluded: bool,
 ) -> StoredDay:
-    await hub.change(
+    await service.change(
         observing.set_excluded, name, body.market, day, actor, excluded=excluded, reason=body.reason
     )
-    return await hub.read(reading.stored_day, name, body.market, day)
+    return await service.read(reading.stored_day, name, body.market, day)
 
 
 def _ledger(analysis: Analysis, market: str | None, offset: int, limit: int) -> LedgerPage:

@@ -4,56 +4,57 @@ from typing import Annotated
 
 from fastapi import Query
 
+from dayflip.analysis.engine import Analysis
+from dayflip.analysis.results import Result
 from dayflip.api.bodies import StopBody
 from dayflip.api.problems import declares
-from dayflip.api.routing import Admin, ExperimentId, Limit, Offset, Reader, TheHub, new_router
+from dayflip.api.routing import Admin, ExperimentId, Limit, Offset, Reader, Service, new_router
 from dayflip.errors import ConflictError, NotFoundError
 from dayflip.experiments import lifecycle, reading
-from dayflip.experiments.analysis import Analysis
-from dayflip.experiments.config import Config, Name
+from dayflip.experiments.config import Config
 from dayflip.experiments.records import AuditPage, ExperimentInfo, ExperimentPage, paging
-from dayflip.experiments.results import Result
+from dayflip.fields import Name
 
 router = new_router("experiments")
 
 
 @router.post("/experiments", status_code=201, responses=declares(ConflictError))
-async def create_experiment(config: Config, hub: TheHub, caller: Admin) -> ExperimentInfo:
-    return (await hub.create(config, caller.name)).info()
+async def create_experiment(config: Config, service: Service, caller: Admin) -> ExperimentInfo:
+    return (await service.create(config, caller.name)).info()
 
 
 @router.get("/experiments")
 async def list_experiments(
-    hub: TheHub,
+    service: Service,
     caller: Reader,
     offset: Offset = 0,
     limit: Limit = 50,
     results: Annotated[bool, Query(description="Add each one's /ate, as `result`.")] = False,
 ) -> ExperimentPage:
     """Newest first."""
-    found, total = await hub.read(reading.experiments, offset, limit)
+    found, total = await service.read(reading.experiments, offset, limit)
     infos = []
     for one in found:
         result = None
         if results:
-            reply = await hub.analysed(one.id, one.version, Analysis.result, 0.95, None)
+            reply = await service.analysed(one.id, one.version, Analysis.result, 0.95, None)
             result = Result.model_validate_json(reply)
         infos.append(one.info().model_copy(update={"result": result}))
     return ExperimentPage(experiments=infos, **paging(total, offset, limit))
 
 
 @router.get("/experiments/{id}", responses=declares(NotFoundError))
-async def get_experiment(name: ExperimentId, hub: TheHub, caller: Reader) -> ExperimentInfo:
-    return (await hub.experiment(name)).info()
+async def get_experiment(name: ExperimentId, service: Service, caller: Reader) -> ExperimentInfo:
+    return (await service.experiment(name)).info()
 
 
 @router.post("/experiments/{id}/stop", responses=declares(NotFoundError))
 async def stop_experiment(
-    name: ExperimentId, hub: TheHub, caller: Admin, body: StopBody | None = None
+    name: ExperimentId, service: Service, caller: Admin, body: StopBody | None = None
 ) -> ExperimentInfo:
     """Answer control from each market's next day, or at once. Late observations still count."""
     body = body or StopBody()
-    stopped = await hub.change(
+    stopped = await service.change(
         lifecycle.stop, name, caller.name, immediate=body.immediate, reason=body.reason
     )
     return stopped.info()
@@ -61,11 +62,11 @@ async def stop_experiment(
 
 @router.get("/audit", responses=declares(NotFoundError))
 async def audit_trail(
-    hub: TheHub,
+    service: Service,
     caller: Admin,
     experiment: Name | None = None,
     offset: Offset = 0,
     limit: Limit = 100,
 ) -> AuditPage:
     """Who created, stopped, revised or excluded what, and who made or revoked keys."""
-    return await hub.read(reading.audit_trail, experiment, offset, limit)
+    return await service.read(reading.audit_trail, experiment, offset, limit)

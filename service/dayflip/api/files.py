@@ -12,12 +12,13 @@ from urllib.parse import quote
 from anyio import BrokenWorkerProcess
 from fastapi import Query, Request, Response
 
-from dayflip.api.hub import Hub
 from dayflip.api.problems import declares
-from dayflip.api.routing import ExperimentId, Reader, TheHub, Writer, new_router
+from dayflip.api.routing import ExperimentId, Reader, Service, Writer, new_router
+from dayflip.api.service import ExperimentService
 from dayflip.errors import ConflictError, NotFoundError, TooLargeError, UnavailableError
-from dayflip.files.layout import MAX_UPLOAD, ExportOptions, Imported, ImportOptions
+from dayflip.experiments.records import Imported
 from dayflip.storage.database import Database
+from dayflip.tables.layout import MAX_UPLOAD, ExportOptions, ImportOptions
 
 T = TypeVar("T")
 
@@ -42,18 +43,18 @@ async def import_days(
     name: ExperimentId,
     options: Annotated[ImportOptions, Query()],
     request: Request,
-    hub: TheHub,
+    service: Service,
     caller: Writer,
 ) -> Imported:
     """Store the days in a long-form file, all or none. Sending it again changes nothing.
 
     Days that were assigned become observations, and days before the experiment history.
     """
-    await hub.experiment(name)
-    job = partial(_import, _opener(hub), name, await request.body(), options, caller.name)
-    imported = await within_limits(hub, job)
+    await service.experiment(name)
+    job = partial(_import, _opener(service), name, await request.body(), options, caller.name)
+    imported = await within_limits(service, job)
     # The write was another process's, so this worker has yet to see it.
-    await hub.experiment(name, imported.version)
+    await service.experiment(name, imported.version)
     return imported
 
 
@@ -63,20 +64,20 @@ async def import_days(
     responses={200: {"content": dict.fromkeys(MEDIA_TYPES.values(), BINARY)}},
 )
 async def export_days(
-    name: ExperimentId, options: Annotated[ExportOptions, Query()], hub: TheHub, caller: Reader
+    name: ExperimentId, options: Annotated[ExportOptions, Query()], service: Service, caller: Reader
 ) -> Response:
     """The ledger, or the trajectories in the form that an import reads."""
-    await hub.experiment(name)
-    content = await within_limits(hub, partial(_export, _opener(hub), name, options))
+    await service.experiment(name)
+    content = await within_limits(service, partial(_export, _opener(service), name, options))
     filename = quote(f"{name}-{options.what}.{options.format}", safe="")
     headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{filename}"}
     return Response(content, headers=headers, media_type=MEDIA_TYPES[options.format])
 
 
-async def within_limits(hub: Hub, job: Callable[[], T]) -> T:
+async def within_limits(service: ExperimentService, job: Callable[[], T]) -> T:
     """A file's own account of its size may be false, so the process that unpacks it is capped."""
     try:
-        return await hub.heavy.run(_capped, job)
+        return await service.heavy.run(_capped, job)
     except (MemoryError, UnavailableError) as error:
         if not isinstance(error.__cause__, BrokenWorkerProcess) and type(error) is UnavailableError:
             raise
@@ -116,20 +117,20 @@ def _limits() -> Iterator[None]:
             resource.setrlimit(kind, limits)
 
 
-def _opener(hub: Hub) -> Callable[[], Database]:
-    url = hub.database.engine.url.render_as_string(hide_password=False)
-    return partial(Database, url, hub.database.timeout)
+def _opener(service: ExperimentService) -> Callable[[], Database]:
+    url = service.database.engine.url.render_as_string(hide_password=False)
+    return partial(Database, url, service.database.timeout)
 
 
 def _import(open_database: Callable[[], Database], *arguments: Any) -> Imported:
-    from dayflip.files.importing import import_file
+    from dayflip.experiments.importing import import_file
 
     with closing(open_database()) as database:
         return import_file(database, *arguments)
 
 
 def _export(open_database: Callable[[], Database], name: str, options: ExportOptions) -> bytes:
-    from dayflip.files.exporting import export_file
+    from dayflip.experiments.exporting import export_file
 
     with closing(open_database()) as database:
         return export_file(database, name, options)

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from dayflip.api.problems import declares
-from dayflip.api.routing import Reader, TheHub, new_router
+from dayflip.api.routing import Reader, Service, new_router
 from dayflip.errors import UnavailableError
 
 checks = APIRouter(tags=["operations"])
@@ -18,13 +18,13 @@ async def alive() -> dict[str, str]:
 
 
 @checks.get("/readyz", responses=declares(UnavailableError))
-async def ready(hub: TheHub) -> dict[str, str]:
+async def ready(service: Service) -> dict[str, str]:
     """Readiness: the database answers too. It needs no key."""
-    await hub.lookups.run(hub.database.ping)
+    await service.lookups.run(service.database.ping)
     return {"status": "ok"}
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-async def metrics(hub: TheHub, caller: Reader) -> Response:
+async def metrics(service: Service, caller: Reader) -> Response:
     """Prometheus metrics."""
-    return Response(hub.metrics.text(), media_type=CONTENT_TYPE_LATEST)
+    return Response(service.metrics.text(), media_type=CONTENT_TYPE_LATEST)

@@ -4,51 +4,44 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from dayflip.api.bodies import (
-    DAYS_BODY,
-    AssignAllBody,
-    AssignBody,
-    AteQuery,
-    DaysBody,
-    ObserveBody,
-)
-from dayflip.api.hub import Hub, place_of
+from dayflip.analysis.engine import Analysis
+from dayflip.analysis.results import Assignment, Result
+from dayflip.api.bodies import DAYS_BODY, AssignAllBody, AssignBody, AteQuery, DaysBody, ObserveBody
 from dayflip.api.problems import declares
-from dayflip.api.routing import ExperimentId, Reader, TheHub, Writer, json_reply, new_router
+from dayflip.api.routing import ExperimentId, Reader, Service, Writer, json_reply, new_router
+from dayflip.api.service import ExperimentService, place_of
 from dayflip.errors import ConflictError, NotFoundError
 from dayflip.experiments import observing
-from dayflip.experiments.analysis import Analysis
 from dayflip.experiments.records import DAY_ENDS, Assignments, Receipt
-from dayflip.experiments.results import Assignment, Result
 
 router = new_router("daily loop")
 router.responses |= declares(NotFoundError, ConflictError)
 
 
 @router.post("/assign", response_model=Assignment)
-async def assign(body: AssignBody, hub: TheHub, caller: Writer) -> Response:
+async def assign(body: AssignBody, service: Service, caller: Writer) -> Response:
     """The arm to run on a day. Every call for that day gets the same answer."""
-    answer = await hub.assign(body.experiment, body.market, body.day, body.state)
+    answer = await service.assign(body.experiment, body.market, body.day, body.state)
     return json_reply(answer.body, {DAY_ENDS: answer.day_ends})
 
 
 @router.post("/observe", response_model=Receipt, max_body_size=DAYS_BODY)
-async def observe(body: ObserveBody, hub: TheHub, caller: Writer) -> Response:
+async def observe(body: ObserveBody, service: Service, caller: Writer) -> Response:
     """Report an assigned day. Sending the same values again changes nothing."""
     name, report = body.experiment, body.report()
     if body.revise:
         # It rebuilds the market's statistics, which is too slow to share a commit with others.
-        receipt = await hub.change(observing.record, name, [report], caller.name, revise=True)
+        receipt = await service.change(observing.record, name, [report], caller.name, revise=True)
     else:
-        receipt = await hub.observe(observing.Observation(name, report, caller.name))
+        receipt = await service.observe(observing.Observation(name, report, caller.name))
     return json_reply(receipt.model_dump_json())
 
 
 @router.get("/ate", response_model=Result)
-async def ate(query: Annotated[AteQuery, Query()], hub: TheHub, caller: Reader) -> Response:
+async def ate(query: Annotated[AteQuery, Query()], service: Service, caller: Reader) -> Response:
     """The effect of treatment, with its intervals, the verdict and any warnings."""
     return json_reply(
-        await hub.analysed(
+        await service.analysed(
             query.experiment, query.min_version, Analysis.result, query.level, query.market
         )
     )
@@ -56,29 +49,35 @@ async def ate(query: Annotated[AteQuery, Query()], hub: TheHub, caller: Reader) 
 
 @router.post("/experiments/{id}/assign")
 async def assign_all(
-    name: ExperimentId, hub: TheHub, caller: Writer, body: AssignAllBody | None = None
+    name: ExperimentId, service: Service, caller: Writer, body: AssignAllBody | None = None
 ) -> Assignments:
     """Assign a day in every market."""
-    body, config = body or AssignAllBody(), (await hub.experiment(name)).config
+    body, config = body or AssignAllBody(), (await service.experiment(name)).config
     states = {config.market_id(market): state for market, state in body.states.items()}
     wanted = {place_of(config, market, body.day): states.get(market) for market in config.clocks}
-    return Assignments(assignments=await hub.assign_all(name, wanted))
+    return Assignments(assignments=await service.assign_all(name, wanted))
 
 
 @router.post("/experiments/{id}/observe", max_body_size=DAYS_BODY)
-async def observe_all(name: ExperimentId, body: DaysBody, hub: TheHub, caller: Writer) -> Receipt:
+async def observe_all(
+    name: ExperimentId, body: DaysBody, service: Service, caller: Writer
+) -> Receipt:
     """Report many assigned days, of any markets."""
-    return await _record(hub, name, body, caller.name, "observed")
+    return await _record(service, name, body, caller.name, "observed")
 
 
 @router.post("/experiments/{id}/history", max_body_size=DAYS_BODY)
-async def add_history(name: ExperimentId, body: DaysBody, hub: TheHub, caller: Writer) -> Receipt:
+async def add_history(
+    name: ExperimentId, body: DaysBody, service: Service, caller: Writer
+) -> Receipt:
     """Add days from before the experiment, all under control, to sharpen its result."""
-    return await _record(hub, name, body, caller.name, "history")
+    return await _record(service, name, body, caller.name, "history")
 
 
-async def _record(hub: Hub, name: str, body: DaysBody, actor: str, kind: observing.Kind) -> Receipt:
+async def _record(
+    service: ExperimentService, name: str, body: DaysBody, actor: str, kind: observing.Kind
+) -> Receipt:
     reports = [day.report(body.market) for day in body.days]
-    return await hub.change(
+    return await service.change(
         observing.record, name, reports, actor, kind=kind, revise=body.revise, dry_run=body.dry_run
     )

@@ -6,11 +6,12 @@ from fastapi import Path, Response
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
+from dayflip.analysis.results import Assignment
 from dayflip.api.bodies import AssignBody
-from dayflip.api.routing import TheHub, Writer, decoded, json_reply, new_router
+from dayflip.api.routing import Service, Writer, decoded, json_reply, new_router
+from dayflip.design.setup import Arm
 from dayflip.errors import ConflictError, InvalidError, NotFoundError
-from dayflip.experiments.config import Arm, Name
-from dayflip.experiments.results import Assignment
+from dayflip.fields import Name
 
 router = new_router("OpenFeature")
 
@@ -48,7 +49,7 @@ class EvaluationFailure(_Message):
 )
 async def evaluate_flag(
     key: Annotated[Name, BeforeValidator(decoded), Path(examples=["pricing"])],
-    hub: TheHub,
+    service: Service,
     caller: Writer,
     body: EvaluationBody | None = None,
 ) -> Evaluation | Response:
@@ -57,7 +58,7 @@ async def evaluate_flag(
     chosen = {name: context.get(name) for name in ("market", "day", "state")}
     try:
         asked = AssignBody.model_validate({"experiment": key, **chosen})
-        answer = await hub.assign(key, asked.market, asked.day, asked.state)
+        answer = await service.assign(key, asked.market, asked.day, asked.state)
     except ValidationError as error:
         return _failure(key, InvalidError.of(error.errors()))
     except (NotFoundError, InvalidError, ConflictError) as error:

@@ -6,8 +6,8 @@ from fastapi import Request, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_json
 
-from dayflip.api.hub import MIB
-from dayflip.api.routing import Reader, TheHub, json_reply, new_router
+from dayflip.api.routing import Reader, Service, json_reply, new_router
+from dayflip.api.service import MIB
 from dayflip.errors import InvalidError, TooLargeError
 
 MAX_BODY = 32 * MIB
@@ -102,12 +102,12 @@ class OpeReply(BaseModel):
         }
     },
 )
-async def evaluate_policy(request: Request, hub: TheHub, caller: Reader) -> Response:
+async def evaluate_policy(request: Request, service: Service, caller: Reader) -> Response:
     """Estimate a policy's mean return from logs. Nothing is stored.
 
     For a log past the limits of size, use `dayflip ope`.
     """
-    return json_reply(await hub.heavy.run(answer, await request.body()))
+    return json_reply(await service.heavy.run(answer, await request.body()))
 
 
 def answer(content: bytes) -> bytes:

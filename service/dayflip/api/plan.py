@@ -6,9 +6,9 @@ from typing import Annotated
 from fastapi import Query, Request
 
 from dayflip.api.files import FILE_BODY, within_limits
-from dayflip.api.routing import Reader, TheHub, new_router
-from dayflip.experiments.plan import Goal, Plan, make_plan
-from dayflip.files.layout import MAX_CELLS, MAX_UPLOAD, HistoryOptions, Reading
+from dayflip.api.routing import Reader, Service, new_router
+from dayflip.planning.plan import Goal, Plan, make_plan
+from dayflip.tables.layout import MAX_CELLS, MAX_UPLOAD, HistoryOptions, Reading
 
 MAX_WORK = 300_000
 """Market-days replayed: about a minute."""
@@ -26,18 +26,18 @@ class PlanReply(Plan):
 
 @router.post("/plan", max_body_size=MAX_UPLOAD, openapi_extra=FILE_BODY)
 async def plan(
-    query: Annotated[PlanQuery, Query()], request: Request, hub: TheHub, caller: Reader
+    query: Annotated[PlanQuery, Query()], request: Request, service: Service, caller: Reader
 ) -> PlanReply:
     """How many days a test needs, by replaying a history file. Nothing is stored.
 
     A year of one market takes about ten seconds. In a URL, a lift of 3% is `0.03` or `3%25`.
     """
-    return await within_limits(hub, partial(_plan, await request.body(), query))
+    return await within_limits(service, partial(_plan, await request.body(), query))
 
 
 def _plan(content: bytes, query: PlanQuery) -> PlanReply:
-    from dayflip.files.history import read_history
-    from dayflip.files.table import read_table
+    from dayflip.tables.history import read_history
+    from dayflip.tables.table import read_table
 
     table = read_table(content, query, max_cells=MAX_CELLS)
     config, series, reading = read_history(table, query, max_cells=MAX_CELLS)

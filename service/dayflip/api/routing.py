@@ -1,10 +1,10 @@
-"""What a module of routes needs: a router, the scopes, the hub and the usual parameters.
+"""What a module of routes needs: a router, the scopes, the service and the usual parameters.
 
 router = new_router("plans")
 
 @router.post("/experiments/{id}/plan", max_body_size=8 * MIB, responses=declares(NotFoundError))
-async def plan(name: ExperimentId, request: Request, hub: TheHub, caller: Reader) -> Plan:
-    return await hub.heavy.run(make_plan, await request.body())
+async def plan(name: ExperimentId, request: Request, service: Service, caller: Reader) -> Plan:
+    return await service.heavy.run(make_plan, await request.body())
 """
 
 from collections.abc import Callable, Coroutine
@@ -20,9 +20,9 @@ from pydantic_core import from_json
 from dayflip import errors
 from dayflip.api.access import Caller
 from dayflip.api.bodies import SMALL_BODY
-from dayflip.api.hub import Hub
 from dayflip.api.problems import declares
-from dayflip.experiments.config import Name
+from dayflip.api.service import ExperimentService
+from dayflip.fields import Name
 from dayflip.storage.keys import Scope
 
 MAX_CONTAINERS = 250_000
@@ -42,9 +42,9 @@ class _Needs(HTTPBearer):
         return caller
 
 
-async def _hub(request: Request) -> Hub:
-    hub: Hub = request.app.state.hub
-    return hub
+async def _service(request: Request) -> ExperimentService:
+    service: ExperimentService = request.app.state.service
+    return service
 
 
 def decoded(segment: str) -> str:
@@ -55,7 +55,7 @@ def decoded(segment: str) -> str:
 Reader = Annotated[Caller, Depends(_Needs("read"))]
 Writer = Annotated[Caller, Depends(_Needs("write"))]
 Admin = Annotated[Caller, Depends(_Needs("admin"))]
-TheHub = Annotated[Hub, Depends(_hub)]
+Service = Annotated[ExperimentService, Depends(_service)]
 
 ExperimentId = Annotated[Name, BeforeValidator(decoded), Path(alias="id", examples=["pricing"])]
 Offset = Annotated[int, Query(ge=0, le=10**9, description="How many rows to skip.")]
@@ -87,8 +87,8 @@ class _JsonRoute(APIRoute):
             headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
             request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
             parsed = Request(request.scope, request.receive)
-            body, hub = await parsed.body(), await _hub(request)
-            async with hub.parsed.share(len(body) if len(body) > SMALL_BODY else 0):
+            body, service = await parsed.body(), await _service(request)
+            async with service.parsed.share(len(body) if len(body) > SMALL_BODY else 0):
                 if body:
                     parsed._json = parse_json(body)
                 return await handle(parsed)

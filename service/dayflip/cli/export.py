@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from dayflip.calls import path_of
 from dayflip.cli.file_options import PATIENCE, options_of, parse, server_options
 from dayflip.client import Client
-from dayflip.files.layout import ExportOptions
+from dayflip.client.calls import path_of
+from dayflip.tables.layout import ExportOptions
 
 
 @click.command("export")

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from dayflip.calls import path_of
 from dayflip.cli.file_options import (
     FILE,
     PATIENCE,
@@ -16,8 +15,10 @@ from dayflip.cli.file_options import (
     show_reading,
 )
 from dayflip.client import Client
+from dayflip.client.calls import path_of
 from dayflip.errors import TooLargeError
-from dayflip.files.layout import MAX_UPLOAD, Imported, ImportOptions
+from dayflip.experiments.records import Imported
+from dayflip.tables.layout import MAX_UPLOAD, ImportOptions
 
 
 @click.command("import")

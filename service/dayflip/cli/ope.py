@@ -9,13 +9,13 @@ import click
 from rich.console import Console
 
 from dayflip.cli.file_options import FILE, figures, options_of, parse, plain_console
-from dayflip.files.dialect import Dialect
-from dayflip.files.logs import LogColumns, LogFile
-from dayflip.files.policies import read_policy
-from dayflip.files.table import Table, read_table
+from dayflip.logs.policies import read_policy
+from dayflip.logs.reading import LogColumns, LogFile
 from dayflip.ope import ESTIMATORS, Comparison, Results
 from dayflip.ope.bins import Bins
 from dayflip.ope.report import Report
+from dayflip.tables.dialect import Dialect
+from dayflip.tables.table import Table, read_table
 
 LABELS_SHOWN = 8
 

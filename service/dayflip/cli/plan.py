@@ -9,10 +9,10 @@ from rich.progress import Progress
 
 from dayflip.cli.file_options import FILE, figures, options_of, parse, plain_console, show_reading
 from dayflip.cli.study_options import plot_option
-from dayflip.experiments.plan import Goal, Plan, make_plan
-from dayflip.files.history import read_history
-from dayflip.files.layout import HistoryOptions
-from dayflip.files.table import read_table
+from dayflip.planning.plan import Goal, Plan, make_plan
+from dayflip.tables.history import read_history
+from dayflip.tables.layout import HistoryOptions
+from dayflip.tables.table import read_table
 
 
 @click.command("plan")
@@ -44,7 +44,7 @@ def command(file: Path, plot: Path | None, as_json: bool, **values: Any) -> None
     else:
         _show(console, plan)
     if plot:
-        from dayflip.files.plot import save_plot
+        from dayflip.planning.plot import save_plot
 
         save_plot(plan, plot)
 

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from dayflip.cli.file_options import FILE, options_of, parse, plain_console, show_reading
-from dayflip.experiments.plan import Goal
-from dayflip.files.layout import HistoryOptions
+from dayflip.planning.plan import Goal
+from dayflip.tables.layout import HistoryOptions
 from dayflip_sim.replay import Replay
 
 
@@ -31,8 +31,8 @@ def replay_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def read_replay(file: Path, lift: str, history_days: int, days: int, **values: Any) -> Replay:
-    from dayflip.files.history import read_history
-    from dayflip.files.table import read_table
+    from dayflip.tables.history import read_history
+    from dayflip.tables.table import read_table
 
     # A plan refuses a lift of zero, but a replay of one is an A/A test.
     none = lift.strip("+-.0%") == "" and "0" in lift

@@ -9,7 +9,7 @@ import numpy as np
 from dayflip.cli.file_options import server_options
 from dayflip.cli.knobs import MARKETS, build, knob_options
 from dayflip.cli.replay_options import read_replay, replay_options
-from dayflip.stats.values import Design
+from dayflip.design.setup import Design
 from dayflip_sim import traffic
 from dayflip_sim.environments.base import Truth
 

@@ -5,12 +5,13 @@ from datetime import date
 
 from sqlalchemy import Connection
 
+from dayflip.analysis.results import Assignment
+from dayflip.design.days import Day
+from dayflip.design.draws import draw_day, partner_of
+from dayflip.design.trajectory import read_state
 from dayflip.errors import ConflictError
 from dayflip.experiments import stored
-from dayflip.experiments.engine import Day, draw_day, partner_of
-from dayflip.experiments.results import Assignment
 from dayflip.experiments.stored import Experiment, Place
-from dayflip.experiments.trajectory import read_state
 from dayflip.storage import queries, tables
 from dayflip.storage.database import Database
 

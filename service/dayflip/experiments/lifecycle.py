@@ -4,9 +4,10 @@ from datetime import UTC, datetime
 
 from sqlalchemy.exc import IntegrityError
 
+from dayflip.design.draws import draw_key
+from dayflip.design.running import RunningStatistics
 from dayflip.errors import ConflictError, TooLargeError
 from dayflip.experiments.config import Config
-from dayflip.experiments.engine import Learned, draw_key
 from dayflip.experiments.stored import Experiment, MarketState, changing, find
 from dayflip.storage import queries, tables
 from dayflip.storage.database import Database
@@ -15,7 +16,7 @@ MAX_MODEL_BYTES = 128 * 2**20
 
 
 def create(database: Database, config: Config, actor: str) -> Experiment:
-    if len(config.markets) * Learned.empty(config).flat().nbytes > MAX_MODEL_BYTES:
+    if len(config.markets) * RunningStatistics.empty(config).flat().nbytes > MAX_MODEL_BYTES:
         raise TooLargeError(
             f"These markets' running statistics would pass {MAX_MODEL_BYTES >> 20} MiB."
             " Use fewer steps, state columns or markets.",

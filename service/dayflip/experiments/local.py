@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import date
 
+from dayflip.analysis.engine import Analysis
+from dayflip.analysis.results import Assignment, Result
+from dayflip.design.days import Day
+from dayflip.design.draws import draw_day, draw_key, partner_of
+from dayflip.design.running import RunningStatistics
+from dayflip.design.setup import ARMS, Arm, Setup
+from dayflip.design.trajectory import Columns, read_state, read_trajectory
 from dayflip.errors import ConflictError
-from dayflip.experiments.analysis import Analysis
-from dayflip.experiments.config import ARMS, Arm, Config
-from dayflip.experiments.engine import Day, Learned, draw_day, draw_key, partner_of
-from dayflip.experiments.results import Assignment, Result
-from dayflip.experiments.trajectory import Columns, read_state, read_trajectory
 
 
 class LocalExperiment:
     """The daily loop without a server.
 
-    >>> experiment = LocalExperiment(Config(id="pricing", steps=1, seed=1))
+    >>> experiment = LocalExperiment(Setup(id="pricing", steps=1, seed=1))
     >>> for day in (date(2027, 1, number) for number in range(1, 7)):
     ...     action = experiment.assign(day).action
     ...     experiment.observe(day, {"reward": [10 + 2 * action]})
@@ -23,13 +25,13 @@ class LocalExperiment:
     2.0
     """
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Setup) -> None:
         self.config = config
         self.days: dict[tuple[str, date], Day] = {}
         self._key = draw_key(config)
         self._anchor: date | None = None
         self._assigned: Counter[str] = Counter()
-        self._learned = dict.fromkeys(config.clocks, Learned.empty(config))
+        self._learned = dict.fromkeys(config.clocks, RunningStatistics.empty(config))
 
     def add_history(self, days: Iterable[tuple[date, Columns]], market: str | None = None) -> None:
         market = self.config.market_id(market)

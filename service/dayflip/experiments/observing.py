@@ -9,6 +9,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
+from dayflip.design.days import Day
+from dayflip.design.running import RunningStatistics
+from dayflip.design.setup import ARMS, Arm
+from dayflip.design.trajectory import Columns, read_trajectory, undeclared
 from dayflip.errors import (
     ConflictError,
     DayflipError,
@@ -18,11 +22,9 @@ from dayflip.errors import (
     UnavailableError,
 )
 from dayflip.experiments import stored
-from dayflip.experiments.config import ARMS, Arm, Config
-from dayflip.experiments.engine import Day, Learned
+from dayflip.experiments.config import Config
 from dayflip.experiments.records import Receipt
 from dayflip.experiments.stored import Experiment, MarketState, Place
-from dayflip.experiments.trajectory import Columns, read_trajectory, undeclared
 from dayflip.storage import queries, tables
 from dayflip.storage.database import Database
 
@@ -152,12 +154,12 @@ def find_day(connection: Connection, config: Config, market: str | None, day: da
 
 def rebuild(
     connection: Connection, config: Config, market: str, corrected: Iterable[Day] = ()
-) -> Learned:
+) -> RunningStatistics:
     """A market's running statistics from its raw days, in the order of their first arrival."""
     rows = [row for row in queries.days_of(connection, config.id, [market]) if row.arrival]
     rows.sort(key=lambda row: (row.arrival, row.day))
     replacements = {day.day: day for day in corrected}
-    learned = Learned.empty(config)
+    learned = RunningStatistics.empty(config)
     for day in stored.days_from(config, rows):
         learned = learned.add(config, replacements.get(day.day, day))
     return learned

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dayflip.analysis.engine import Analysis
+from dayflip.analysis.results import Assignment
+from dayflip.design.days import Day
+from dayflip.design.running import RunningStatistics
+from dayflip.design.setup import ARMS
 from dayflip.experiments import stored
-from dayflip.experiments.analysis import Analysis
-from dayflip.experiments.config import ARMS, Config
-from dayflip.experiments.engine import Day, Learned
+from dayflip.experiments.config import Config
 from dayflip.experiments.observing import find_day
 from dayflip.experiments.records import AuditEntry, AuditPage, Revision, StoredDay, paging
-from dayflip.experiments.results import Assignment
 from dayflip.experiments.stored import Experiment
 from dayflip.stats.arrays import Floats
 from dayflip.storage import queries
@@ -23,7 +25,7 @@ class Snapshot(NamedTuple):
 
     experiment: Experiment
     days: list[Day]
-    learned: dict[str, Learned]
+    learned: dict[str, RunningStatistics]
 
     def analysis(self) -> Analysis:
         return Analysis(

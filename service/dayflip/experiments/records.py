@@ -5,8 +5,11 @@ from typing import Literal
 
 from pydantic import ConfigDict
 
-from dayflip.experiments.config import Arm, Config
-from dayflip.experiments.results import Assignment, LedgerRow, Record, Result, TimelinePoint
+from dayflip.analysis.results import Assignment, LedgerRow, Result, TimelinePoint
+from dayflip.design.setup import Arm
+from dayflip.experiments.config import Config
+from dayflip.fields import Record
+from dayflip.tables.layout import Reading
 
 DAY_ENDS = "dayflip-day-ends"
 """The header in which /assign says when the day turns, in seconds since 1970."""
@@ -63,6 +66,11 @@ class Receipt(Record):
     """How many of the days sent are history."""
     ignored_columns: list[str]
     """Sent, but not declared by the experiment, and so not stored."""
+
+
+class Imported(Receipt):
+    dry_run: bool
+    reading: Reading
 
 
 class Revision(Record):

@@ -11,9 +11,10 @@ import numpy as np
 from cachetools import LRUCache, cached
 from sqlalchemy import Connection
 
+from dayflip.design.days import Day, Draw
+from dayflip.design.running import RunningStatistics
 from dayflip.errors import NotFoundError
 from dayflip.experiments.config import Config
-from dayflip.experiments.engine import Day, Draw, Learned
 from dayflip.experiments.records import ExperimentInfo
 from dayflip.stats.arrays import Floats
 from dayflip.storage import queries
@@ -80,10 +81,10 @@ class MarketState:
     last_history: date | None = None
     learned: bytes | None = None
 
-    def model(self, config: Config) -> Learned:
+    def model(self, config: Config) -> RunningStatistics:
         if self.learned is None:
-            return Learned.empty(config)
-        return Learned.from_flat(config, np.frombuffer(self.learned, FLOAT))
+            return RunningStatistics.empty(config)
+        return RunningStatistics.from_flat(config, np.frombuffer(self.learned, FLOAT))
 
 
 def find(connection: Connection, name: str) -> Experiment:
@@ -124,7 +125,7 @@ def days_from(config: Config, rows: Iterable[Row]) -> Iterator[Day]:
         if action is not None:
             sigma = None if control is None else (control, treatment)
             arrays = np.frombuffer(values, FLOAT), np.frombuffer(state, FLOAT)
-            draw = Draw(action, probability, paired, sigma, *arrays)
+            draw = Draw((action,), (1 - probability, probability), paired, sigma, *arrays)
         columns = None if trajectory is None else unpack(trajectory, width)
         yield Day(market, day, draw, columns, ran, excluded, revisions, interrupted)
 

@@ -21,13 +21,13 @@ def present_mean(values: Floats, axis: int, otherwise: float = np.nan) -> Floats
     return divide(np.where(present, values, 0).sum(axis), present.sum(axis), otherwise)
 
 
-def strays(values: Floats, reach: float) -> Bools:
+def outliers(values: Floats, reach: float) -> Bools:
     """Which values lie more than `reach` times the usual range outside it.
 
     That range holds the inner 90% of the distinct values, so a code such as −9999 cannot widen it
     by being frequent, and dry hours cannot narrow that of rain. Under ten values have no range.
 
-    >>> np.flatnonzero(strays(np.array([*range(12), -9999, -9999, np.nan]), 10)).tolist()
+    >>> np.flatnonzero(outliers(np.array([*range(12), -9999, -9999, np.nan]), 10)).tolist()
     [12, 13]
     """
     distinct = np.unique(values[~np.isnan(values)])

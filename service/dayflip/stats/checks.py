@@ -5,7 +5,7 @@ from scipy import special
 
 from dayflip.stats.arrays import Bools, Floats, Ints, divide
 from dayflip.stats.intervals import Clusters, Mean
-from dayflip.stats.scores import Draws, mates
+from dayflip.stats.scores import Draws, pair_partner
 
 LOG_SPREADS = 3.5
 
@@ -16,10 +16,10 @@ def by_design(values: Floats, draws: Draws, market: Ints) -> float:
     It needs no estimated variance, so it suits rare events such as a missing day.
     """
     centred, p = values - values.mean(), draws.probability
-    mate = mates(draws.pair * (market.max() + 1) + market)
-    together = draws.paired & (mate != np.arange(len(mate)))
+    partner = pair_partner(draws.pair * (market.max() + 1) + market)
+    together = draws.paired & (partner != np.arange(len(partner)))
     variance = centred**2 / (p * (1 - p))
-    variance -= together * centred * centred[mate] / np.maximum(p, 1 - p) ** 2
+    variance -= together * centred * centred[partner] / np.maximum(p, 1 - p) ** 2
     score = divide(abs(centred @ draws.sign), np.sqrt(max(variance.sum(), 0)))
     return float(2 * special.ndtr(-score))
 

@@ -112,31 +112,31 @@ class Window:
 
 
 def left_out(
-    factor: Floats, outcome: Floats, action: Ints, mate: Ints
+    factor: Floats, outcome: Floats, action: Ints, partner: Ints
 ) -> tuple[Forecast, Floats, Floats]:
-    """Forecasts from all other pairs, with their errors' variance and covariance with the mate.
+    """Forecasts from all other pairs, with their errors' variance and covariance with the partner.
 
-    `mate` is the row of the other day of each day's pair, or the day's own row if it has none.
+    `partner` is the row of the other day of each day's pair, or the day's own row if it has none.
     """
-    rows, data = np.arange(len(mate)), _data(outcome, action)
-    paired = (mate != rows) * 1.0
+    rows, data = np.arange(len(partner)), _data(outcome, action)
+    paired = (partner != rows) * 1.0
     root = lapack.dtrtri(factor, lower=True)[0].T
     own = np.einsum("ij,ij->i", root, root)
-    cross = np.einsum("ij,ij->i", root, root[mate]) * paired
-    determinant = own * own[mate] - cross**2
-    variance, covariance = own[mate] / determinant, -cross / determinant
+    cross = np.einsum("ij,ij->i", root, root[partner]) * paired
+    determinant = own * own[partner] - cross**2
+    variance, covariance = own[partner] / determinant, -cross / determinant
     pulled = root @ (data.T @ root).T
-    errors = variance[:, None] * pulled + covariance[:, None] * pulled[mate]
+    errors = variance[:, None] * pulled + covariance[:, None] * pulled[partner]
     share = pulled[:, :, None] * errors[:, None, :]
-    gram = data.T @ pulled - share - share[mate] * paired[:, None, None]
-    others = data[:, :2].sum(0) - data[:, :2] - data[mate, :2] * paired[:, None]
+    gram = data.T @ pulled - share - share[partner] * paired[:, None, None]
+    others = data[:, :2].sum(0) - data[:, :2] - data[partner, :2] * paired[:, None]
     return _forecast(outcome, data, errors, gram, others), variance, covariance
 
 
-def forward(factor: Floats, outcome: Floats, action: Ints, mate: Ints) -> Forecast:
+def forward(factor: Floats, outcome: Floats, action: Ints, partner: Ints) -> Forecast:
     """Forecasts from earlier pairs alone."""
-    rows, data = np.arange(len(mate)), _data(outcome, action)
-    opening = np.minimum(rows, mate)
+    rows, data = np.arange(len(partner)), _data(outcome, action)
+    opening = np.minimum(rows, partner)
     surprises = lapack.dtrtrs(factor, data, lower=True)[0]
     errors = factor.diagonal()[:, None] * surprises
     errors += (factor[rows, opening] * (opening < rows))[:, None] * surprises[opening]

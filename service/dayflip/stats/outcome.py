@@ -11,7 +11,7 @@ import numpy as np
 
 from dayflip.stats.arrays import Floats, Ints
 from dayflip.stats.gaussian import Forecast, Variances, Window, forward, left_out
-from dayflip.stats.scores import Draws, mates
+from dayflip.stats.scores import Draws, pair_partner
 from dayflip.stats.terms import Terms
 
 CONTEXT = 160
@@ -45,24 +45,29 @@ def predict(
     variances = borrowed
     for rows, targets in _runs(draws.pair, first):
         window, values, part = Window(terms.take(rows)), outcome[rows], draws.take(rows)
-        mate, wanted = mates(part.pair), np.arange(targets.start, targets.stop) - rows.start
+        partner, wanted = (
+            pair_partner(part.pair),
+            np.arange(targets.start, targets.stop) - rows.start,
+        )
         if borrowed is not None:
             noise = np.sqrt(borrowed.noise.prod()) * _noise(part)
             factor = window.factor(Variances(borrowed.terms, noise), part.action)
-            crossed[:, targets] = np.array(left_out(factor, values, part.action, mate)[0])[
+            crossed[:, targets] = np.array(left_out(factor, values, part.action, partner)[0])[
                 :, wanted
             ]
-            ahead[:, targets] = np.array(forward(factor, values, part.action, mate))[:, wanted]
+            ahead[:, targets] = np.array(forward(factor, values, part.action, partner))[:, wanted]
             continue
         for parity in (0, 1):
             fold = wanted[part.pair[wanted] % 2 == parity]
             held = fold[part.live[fold]]
-            variances = _tuned(window, values, part, np.setdiff1d(np.arange(len(mate)), held))
+            variances = _tuned(window, values, part, np.setdiff1d(np.arange(len(partner)), held))
             factor = window.factor(variances, part.action)
-            forecast, variance, covariance = left_out(factor, values, part.action, mate)
+            forecast, variance, covariance = left_out(factor, values, part.action, partner)
             crossed[:, rows.start + fold] = np.array(forecast)[:, fold]
             if len(held):
-                precision = 1 / _score_variance(part, mate, variances, variance, covariance)[held]
+                precision = (
+                    1 / _score_variance(part, partner, variances, variance, covariance)[held]
+                )
                 weight[rows.start + held] = precision / precision.mean()
     if borrowed is None:
         for start, stop in _epochs(draws.pair, first):
@@ -70,7 +75,7 @@ def predict(
             window, values, part = Window(terms.take(rows)), outcome[rows], draws.take(rows)
             past = _tuned(window, values, part, np.arange(start - rows.start))
             forecast = forward(
-                window.factor(past, part.action), values, part.action, mates(part.pair)
+                window.factor(past, part.action), values, part.action, pair_partner(part.pair)
             )
             start = rows.start if start == first else start
             ahead[:, start:stop] = np.array(forecast)[:, start - rows.start :]
@@ -117,11 +122,11 @@ def _noise(draws: Draws) -> Floats:
 
 
 def _score_variance(
-    draws: Draws, mate: Ints, variances: Variances, variance: Floats, covariance: Floats
+    draws: Draws, partner: Ints, variances: Variances, variance: Floats, covariance: Floats
 ) -> Floats:
     """The variance that each day adds to its pair's score, averaged over the arms it could get."""
     p, (control, treatment) = draws.probability, variances.noise
     shared = np.maximum(variance - variances.noise[draws.action], 0)
     own = (shared + treatment) / p + (shared + control) / (1 - p)
     own -= draws.paired * covariance / np.maximum(p, 1 - p) ** 2
-    return np.asarray((own + own[mate]) / 2)
+    return np.asarray((own + own[partner]) / 2)

@@ -28,13 +28,13 @@ class Draws(NamedTuple):
         return np.where(self.action, 1 / self.probability, -1 / (1 - self.probability))
 
 
-def mates(pair: Ints) -> Ints:
+def pair_partner(pair: Ints) -> Ints:
     """For days in date order, the row of the other day of each one's pair, or else its own."""
     joined = np.diff(pair) == 0
-    mate = np.arange(len(pair))
-    mate[:-1] += joined
-    mate[1:] -= joined
-    return mate
+    partner = np.arange(len(pair))
+    partner[:-1] += joined
+    partner[1:] -= joined
+    return partner
 
 
 def arm_scores(outcome: Floats, draws: Draws, control: Floats, treatment: Floats) -> Floats:

@@ -5,7 +5,7 @@ import numpy as np
 from dayflip.stats.arrays import Floats, divide, present_mean
 
 
-def elsewhere(outcome: Floats, action: Floats) -> Floats:
+def other_markets_shock(outcome: Floats, action: Floats) -> Floats:
     """For each market and date, a weighted mean of the other markets' standardised outcomes.
 
     Both arrays are (markets, dates). `outcome` is NaN where a market has none, and `action` for
@@ -13,7 +13,7 @@ def elsewhere(outcome: Floats, action: Floats) -> Floats:
     depends on its own market, whose draws are independent, so scores stay unbiased.
 
     >>> days = np.array([[1.0, 3, 1, 3], [10, 30, 10, 30], [7, 7, 7, np.nan]])
-    >>> np.sign(elsewhere(days, np.zeros((3, 4)))[2]).tolist()
+    >>> np.sign(other_markets_shock(days, np.zeros((3, 4)))[2]).tolist()
     [-1.0, 1.0, -1.0, 1.0]
     """
     control, treated = (present_mean(np.where(action == a, outcome, np.nan), 1) for a in (0, 1))

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dayflip.stats.arrays import Floats, Ints, divide, present_mean, strays
+from dayflip.stats.arrays import Floats, Ints, divide, outliers, present_mean
 
 FIXED, SLOW, FAST, FLEETING = np.inf, 30.0, 2.5, 0.0
 """How many days a coefficient keeps its value for: for ever, down to a single day."""
@@ -42,10 +42,10 @@ class Terms:
         groups = tuple(group._replace(columns=group.columns[rows]) for group in self.groups)
         return type(self)(self.days[rows], groups, self.prior)
 
-    def with_shock(self, elsewhere: Floats) -> Self:
+    def with_shock(self, other_markets_shock: Floats) -> Self:
         """With one more term: how the other markets fared on each day."""
         fixed, *drifting = self.groups
-        columns = np.hstack([fixed.columns, _standard(elsewhere[:, None])])
+        columns = np.hstack([fixed.columns, _standard(other_markets_shock[:, None])])
         fixed = Group(FIXED, columns, np.append(fixed.owner, len(self.prior)))
         return type(self)(self.days, (fixed, *drifting), np.append(self.prior, 10.0))
 
@@ -96,7 +96,7 @@ def day_terms(days: Ints, reward: Floats, covariates: Floats, states: Floats) ->
 
 
 def _plausible(column: Floats) -> Floats:
-    return np.where(strays(column, ABSURD), np.nan, column)
+    return np.where(outliers(column, ABSURD), np.nan, column)
 
 
 def _year_end(days: Ints) -> Floats:

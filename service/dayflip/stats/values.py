@@ -5,14 +5,12 @@ and no old trajectory is read. Rewards and σ are per step.
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from dayflip.stats.arrays import Floats, divide
 from dayflip.stats.moments import Moments
-
-Design = Literal["nmdp", "tmdp", "mdp"]
 
 PARTS = 24
 """A day is summed into at most this many parts, to see how far its steps move together."""
@@ -58,7 +56,7 @@ class ArmModel:
     (4.0, 2.0)
     """
 
-    design: Design
+    design: str
     steps: int
     states: int
     washout: int
@@ -69,7 +67,7 @@ class ArmModel:
     """Of (first state, total) for `nmdp`; else of (state, reward, next state) at each step."""
 
     @classmethod
-    def empty(cls, design: Design, steps: int, states: int, washout: int = 0) -> Self:
+    def empty(cls, design: str, steps: int, states: int, washout: int = 0) -> Self:
         width = min(steps - washout, PARTS)
         parts, tails = Moments.empty((), width), Moments.empty((width,), 1, third=True)
         rows = (

@@ -1,0 +1,1 @@
+"""From a panel of days and the way it was randomised, to estimates and a verdict."""

@@ -1,0 +1,248 @@
+"""What the daily loop and the analysis answer, in Python and over HTTP alike."""
+
+from datetime import date
+from typing import Literal, Self
+
+from dayflip.design.days import Draw, Phase
+from dayflip.design.setup import ARMS, Arm, Direction, Setup
+from dayflip.fields import Record
+
+Interval = tuple[float, float]
+Decision = Literal["continue", "better", "worse"]
+Action = Literal["ship", "do_not_ship", "keep_going", "no_effect", "inconclusive"]
+Flag = Literal[
+    "pending", "overdue", "filled", "mostly_missing", "wrong_arm", "revised", "excluded", "stopped"
+]
+
+
+class ByArm(Record):
+    treatment: float
+    control: float
+
+    @classmethod
+    def of(cls, pair: tuple[float, ...] | None) -> Self | None:
+        return None if pair is None else cls(control=pair[0], treatment=pair[1])
+
+
+class Assignment(Record):
+    experiment: str
+    market: str
+    day: date
+    enrolled: bool
+    """False once the experiment has stopped."""
+    arm: Arm
+    """The policy to run."""
+    action: int
+    """0 for control, 1 for treatment."""
+    probability: float
+    """Always that of treatment."""
+    phase: Phase | None
+    sigma: ByArm | None
+    label: Arm | None = None
+    """In an A/A test, the arm that the day is analysed as."""
+
+    @classmethod
+    def of(cls, setup: Setup, market: str, day: date, draw: Draw | None, **more: object) -> Self:
+        """The answer for `draw`, or with None that of a stopped experiment."""
+        action = draw.action if draw and not setup.aa else 0
+        return cls(
+            experiment=setup.id,
+            market=market,
+            day=day,
+            enrolled=draw is not None,
+            arm=ARMS[action],
+            action=action,
+            probability=draw.probability if draw else 0.0,
+            phase=draw.phase if draw else None,
+            sigma=ByArm.of(draw.sigma if draw else None),
+            label=ARMS[draw.action] if draw and setup.aa else None,
+            **more,
+        )
+
+
+class LedgerRow(Assignment):
+    mean_reward: float | None
+    """Per step, after the washout, with gaps filled. Null if the day is not in the result."""
+    predicted: ByArm | None
+    """Per step: the values that the online estimate used. Null in the burn-in."""
+    missing_steps: int | None
+    ran: Arm | None
+    """What the platform says it ran, if it said."""
+    excluded: str | None
+    """The reason for which the day was left out."""
+    flags: list[Flag]
+
+
+class Relative(Record):
+    """The effect as a share of control's mean. Null where that mean is too close to zero."""
+
+    estimate: float | None = None
+    ci: Interval | None = None
+
+
+class Sequential(Record):
+    """Valid however often it is read."""
+
+    ci: Interval | None = None
+    decision: Decision = "continue"
+    relative_ci: Interval | None = None
+
+
+class Effect(Record):
+    """Treatment minus control. `ci` and `p_value` hold for one reading, at a planned time."""
+
+    status: Literal["ready", "collecting"]
+    reason: str | None = None
+    estimate: float | None = None
+    se: float | None = None
+    ci: Interval | None = None
+    p_value: float | None = None
+    baseline: float | None = None
+    """The mean under all-day control."""
+    relative: Relative = Relative()
+    sequential: Sequential = Sequential()
+
+
+class MetricEffect(Effect):
+    id: str
+    direction: Direction
+    margin: float | None
+    adjusted_p_value: float | None
+    """By Holm's method, over the further metrics."""
+    guardrail: Literal["passed", "failed", "undecided"] | None
+
+
+class Lasting(Effect):
+    """The effect of running the arm all the time, allowing for more carry-over than was stated."""
+
+    carryover: str = "1d"
+    """How much it allows for."""
+
+
+class ArmEffect(Effect):
+    """One arm against the baseline. Its intervals allow for the number of arms."""
+
+    id: str
+    lasting: Lasting
+    metrics: list[MetricEffect]
+
+
+class EffectAt(Record):
+    """The effect on one step, some time into the day or after a switch."""
+
+    minutes: float
+    """From the start of the day, or from the switch, to the start of the step."""
+    estimate: float
+    ci: Interval
+
+
+class Interaction(Record):
+    """How much larger the effect is while another experiment is off its baseline."""
+
+    experiment: str
+    estimate: float | None = None
+    ci: Interval | None = None
+    p_value: float | None = None
+
+
+class Online(Record):
+    """The estimator of Li et al.: the mean score over adaptive days, as the ledger shows them."""
+
+    estimate: float | None = None
+    se: float | None = None
+    days: int = 0
+
+
+class DayCounts(Record):
+    treatment: int
+    control: int
+    pending: int
+    left_out: int
+    """Observed, but excluded or mostly missing."""
+    history: int
+
+
+class CurrentAllocation(Record):
+    """What the next block would be drawn with."""
+
+    probability: float
+    sigma: ByArm | None
+
+
+class MarketEffect(Effect):
+    id: str
+    weight: float
+    """The market's share of the pooled effect."""
+    days: DayCounts
+    allocation: CurrentAllocation
+
+
+class Verdict(Record):
+    action: Action
+    sentence: str
+    days_remaining: int | None
+    """To the planned end; without one, a rough guess of the days until a decision."""
+
+
+class HealthWarning(Record):
+    code: Literal[
+        "wrong_arm",
+        "overdue",
+        "mostly_missing",
+        "missing_by_arm",
+        "metric_missing",
+        "covariate_moved",
+        "carry_over",
+        "fading_effect",
+        "outlying_day",
+    ]
+    message: str
+    action: str
+    """What to do about it."""
+
+
+class Result(Effect):
+    experiment: str
+    market: str | None
+    """Null unless one market was asked for."""
+    version: int
+    level: float
+    period: str | None = None
+    """Null while `auto` has yet to choose."""
+    carryover: str | None = None
+    """As stated."""
+    verdict: Verdict
+    lasting: Lasting = Lasting(status="collecting")
+    arms: list[ArmEffect] = []
+    """Each arm but the baseline. The other fields are those of the leading one."""
+    arm: str | None = None
+    """The leading arm."""
+    by_hour: list[EffectAt] = []
+    since_switch: list[EffectAt] = []
+    overlaps: list[Interaction] = []
+    online: Online
+    days: DayCounts
+    allocation: CurrentAllocation | None
+    """Null for several markets pooled."""
+    weighting: str
+    metrics: list[MetricEffect]
+    markets: list[MarketEffect]
+    without_exclusions: Effect | None
+    """The result with the excluded days put back; null if there are none."""
+    warnings: list[HealthWarning]
+
+
+class TimelinePoint(Record):
+    """The days up to `day`. The last point is the result; earlier `ci` use today's predictions."""
+
+    day: date
+    estimate: float
+    ci: Interval | None
+    sequential_ci: Interval | None
+
+
+class Profiles(Record):
+    """Each arm's mean reward at each step of the day, unadjusted."""
+
+    treatment: list[float | None]
+    control: list[float | None]

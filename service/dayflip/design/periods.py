@@ -1,0 +1,83 @@
+"""How often the arm changes, and the draw of the periods within one day."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dayflip.design.setup import Setup
+from dayflip.errors import InvalidError
+from dayflip.fields import MINUTES_A_DAY, duration_of, minutes_of
+from dayflip.stats.arrays import Floats, Ints
+
+MAX_PERIOD_DAYS = 28
+CHAIN = 48
+"""The arm is drawn afresh at the day's start and after this many periods, which bounds the size of
+the equations that the analysis solves."""
+STAY, STAY_WITH_CARRYOVER = 0.2, 0.6
+"""How often a boundary keeps the arm, as a share of what chance alone would give. Switching cancels
+slow noise, but only runs of one arm show what that arm does when it lasts."""
+
+
+class Rhythm(NamedTuple):
+    """A period in steps, with its chance of repeating an arm. It is fixed at the first draw."""
+
+    steps: int
+    """In one period. A period of whole days has a multiple of the day's steps."""
+    day_steps: int
+    stay: float = 1.0
+
+    @property
+    def days(self) -> int:
+        """In one period; 0 if a period is shorter than a day."""
+        return self.steps // self.day_steps
+
+    @property
+    def periods_a_day(self) -> int:
+        """The last is shorter if the period does not divide the day."""
+        return math.ceil(self.day_steps / self.steps)
+
+    def by_step(self, actions: tuple[int, ...]) -> Ints:
+        """The actions of a day's periods, at each step of an ordinary day."""
+        return np.array(actions)[np.arange(self.day_steps) // self.steps]
+
+    def correlation(self, arms: int) -> float:
+        """Between the arms of neighbouring periods within a day."""
+        return (self.stay - 1) / (arms - 1)
+
+    def duration(self, setup: Setup) -> str:
+        return duration_of(self.days * MINUTES_A_DAY or self.steps * setup.step_length)
+
+
+def rhythm_of(setup: Setup, period: str | None = None) -> Rhythm:
+    """The rhythm for `period`, which is the setup's unless given, and is not `auto`.
+
+    >>> rhythm_of(Setup(id="pricing", steps=24, period="2h", carryover="0")).periods_a_day
+    12
+    """
+    minutes = minutes_of(period or setup.period)
+    days, steps = minutes / MINUTES_A_DAY, minutes / setup.step_length
+    if days.is_integer() and 1 <= days <= MAX_PERIOD_DAYS:
+        return Rhythm(int(days) * setup.steps, setup.steps)
+    if abs(steps - round(steps)) > 1e-3 or not 1 <= round(steps) <= setup.steps:
+        raise InvalidError(
+            f"period must be a whole number of steps of {duration_of(setup.step_length)} that fits"
+            f" in a day, or from 1 to {MAX_PERIOD_DAYS} whole days",
+            "period",
+        )
+    stay = STAY_WITH_CARRYOVER if setup.carryover_minutes else STAY
+    return Rhythm(round(steps), setup.steps, stay)
+
+
+def switching(uniforms: Floats, arms: int, stay: float) -> Ints:
+    """The arms of a day's periods, from one uniform for each along the last axis.
+
+    Every period has each arm with probability 1 / `arms`, whatever came before the day.
+
+    >>> switching(np.array([0.7, 0.5, 0.05, 0.5]), arms=2, stay=0.2).tolist()
+    [1, 0, 0, 1]
+    """
+    kept = stay / arms
+    moves = np.where(uniforms < kept, 0, 1 + (uniforms - kept) / (1 - kept) * (arms - 1))
+    moves[..., ::CHAIN] = uniforms[..., ::CHAIN] * arms
+    return np.asarray(moves.astype(np.int64).cumsum(-1) % arms)

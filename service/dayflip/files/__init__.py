@@ -1,1 +1,0 @@
-"""Users' files: reading tables, cutting them into days, and writing exports."""

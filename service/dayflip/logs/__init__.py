@@ -1,0 +1,1 @@
+"""Files of logged episodes and of policies, read for off-policy evaluation."""

@@ -1,0 +1,1 @@
+"""How long a test should run, from replays of a market's own history."""

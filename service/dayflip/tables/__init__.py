@@ -1,0 +1,1 @@
+"""Files, frames and warehouse tables, turned into steps."""

@@ -1,0 +1,79 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from dayflip.errors import InvalidError
+from dayflip.tables.history import read_history
+from dayflip.tables.layout import HistoryOptions
+from dayflip.tables.table import read_table
+
+
+@pytest.fixture
+def frame():
+    rain, noise = np.random.default_rng(1).normal(size=(2, 240))
+    times = np.datetime64("2024-03-01T00:00", "us") + np.arange(240) * np.timedelta64(1, "h")
+    return pl.DataFrame({"when": times, "sales": 100 - 5 * rain + 5 * noise, "rain": rain})
+
+
+def read(frame, **options):
+    return read_history(read_table(frame.write_csv().encode()), HistoryOptions(**options))
+
+
+def test_a_plain_file_needs_no_options(frame):
+    config, series, reading = read(frame.with_columns(note=pl.lit("fine")))
+    assert (config.steps, config.reward, config.covariates) == (24, "sales", ["rain"])
+    assert len(series["default"]) == 10
+    assert reading.unused_columns == ["note"]
+
+
+def test_markets_are_found_where_timestamps_repeat(frame):
+    cities = pl.concat(frame.select("when", pl.lit(c).alias("city"), "sales") for c in ("NA", "EU"))
+    assert list(read(cities).series) == ["NA", "EU"]
+    assert list(read(cities, market="eu").series) == ["EU"]
+    with pytest.raises(InvalidError, match="holds NA, EU"):
+        read(cities, market="Mars", market_column="city")
+    with pytest.raises(InvalidError, match="same step"):
+        read(cities.drop("city"))
+
+
+def test_a_market_that_closes_has_only_its_opening_hours(frame):
+    config, _, reading = read(frame.filter(~pl.col("when").dt.hour().is_between(2, 17)))
+    assert (config.steps, config.step_minutes, config.day_starts_at) == (8, 60, "18:00")
+    assert reading.markets[0].mostly_missing_days == 1
+
+
+def test_finer_rows_can_be_summed_into_days(frame):
+    _, series, _ = read(frame, steps=1, combine="sum")
+    assert next(iter(series["default"].values()))[0] == pytest.approx(frame["sales"][:24].sum())
+
+
+def test_a_second_outcome_is_not_taken_for_a_covariate(frame):
+    frame = frame.with_columns(orders=(pl.col("sales") / 3).round())
+    config, _, reading = read(frame)
+    assert config.covariates == ["rain"]
+    assert "'orders' follows the reward" in reading.notes[0]
+    assert read(frame, covariates="orders").setup.covariates == ["orders"]
+    assert read(frame, covariates="none").setup.covariates == []
+
+
+def test_an_absurd_covariate_is_named(frame):
+    with pytest.raises(InvalidError, match=r"Row 2, column 'rain'.*too large"):
+        read(frame.with_columns(pl.col("rain") * 1e300))
+
+
+@pytest.mark.parametrize(
+    "label",
+    [pl.lit(17), pl.lit("Oslo"), pl.col("when").dt.strftime("%A"), (pl.col("rain") > 0).cast(int)],
+)
+def test_a_label_or_flag_after_the_time_is_not_taken_for_the_reward(frame, label):
+    with pytest.raises(InvalidError, match="option reward to one of: label, sales, rain"):
+        read(frame.select("when", label.alias("label"), "sales", "rain"))
+
+
+def test_another_order_of_columns_is_not_guessed_at(frame):
+    frame = frame.select("rain", "when", "sales")
+    with pytest.raises(InvalidError, match="option reward"):
+        read(frame)
+    assert read(frame, reward="sales").setup.covariates == []
+    with pytest.raises(InvalidError, match="appears twice"):
+        read(frame, reward="sales", covariates="sales")

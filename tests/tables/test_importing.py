@@ -1,0 +1,127 @@
+import csv
+import io
+from contextlib import closing
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+from dayflip.design.setup import ARMS
+from dayflip.errors import ConflictError, InvalidError
+from dayflip.experiments import assigning, lifecycle, observing, reading
+from dayflip.experiments.config import Config
+from dayflip.experiments.exporting import export_file
+from dayflip.experiments.importing import import_file
+from dayflip.experiments.observing import Report
+from dayflip.storage.database import Database
+from dayflip.storage.schema import migrate
+from dayflip.tables.layout import ExportOptions, ImportOptions
+
+HISTORY = "date,reward\n2026-01-03,1\n2026-01-04,2\n"
+FIRST = date(2026, 1, 5)
+
+
+@pytest.fixture
+def store(sqlite_url):
+    with closing(Database(sqlite_url)) as database:
+        migrate(database)
+        lifecycle.create(database, Config(id="x", steps=1, seed=1), "test")
+        yield database
+
+
+def load(store, content, name="x", **options):
+    content = content if isinstance(content, bytes) else content.encode()
+    return import_file(store, name, content, ImportOptions(**options), "test")
+
+
+def assign(store, day, name="x", market="default"):
+    return assigning.assign(store, name, {(market, day): None})[0]
+
+
+def stored(store, name="x"):
+    return {(day.market, day.day): day.trajectory for day in reading.snapshot(store, name).days}
+
+
+def test_a_dry_run_counts_and_a_repeat_changes_nothing(store):
+    assert load(store, HISTORY, dry_run=True).stored == 2
+    assert not stored(store)
+    first, again = load(store, HISTORY), load(store, HISTORY)
+    assert (first.stored, first.history, again.stored, again.unchanged) == (2, 2, 0, 2)
+    assert again.version == first.version
+
+
+def test_one_conflict_stores_nothing_until_it_is_revised(store):
+    load(store, HISTORY)
+    changed = "date,reward\n2026-01-02,5\n2026-01-04,9\n"
+    with pytest.raises(ConflictError, match="2026-01-04"):
+        load(store, changed)
+    assert len(stored(store)) == 2
+    receipt = load(store, changed, revise=True)
+    assert (receipt.stored, receipt.revised) == (1, 1)
+    assert stored(store)["default", date(2026, 1, 4)] == 9
+
+
+def test_assigned_days_are_observed_and_earlier_ones_history(store):
+    other = ARMS[1 - assign(store, FIRST).action]
+    content = f"date,reward,arm\n2026-01-04,2,\n{FIRST},3,{other}\n"
+    for kind in ("history", "observed"):
+        with pytest.raises(ConflictError, match="assigned"):
+            load(store, content, kind=kind)
+    assert load(store, content).history == 1
+    (row,) = reading.snapshot(store, "x").analysis().ledger()
+    assert (row.mean_reward, row.flags) == (3, ["wrong_arm"])
+
+
+def test_treated_days_cannot_pass_for_history(store):
+    with pytest.raises(InvalidError, match="all under control"):
+        load(store, "date,reward,arm\n2026-01-04,2,treatment\n")
+
+
+@pytest.mark.parametrize("format_", ["csv", "parquet"])
+def test_an_export_imports_again_exactly(store, format_):
+    markets = [{"id": "=1+1", "day_starts_at": "01:30"}, {"id": "NA", "timezone": "Europe/Oslo"}]
+    shape = {"steps": 48, "timezone": "America/New_York", "markets": markets, "reward": "@sales"}
+    config = Config(id="a", covariates=["day"], **shape)
+    for name in "ab":
+        lifecycle.create(store, config.model_copy(update={"id": name}), "test")
+    rng, reports = np.random.default_rng(0), []
+    changes = [date(2025, 3, 9), date(2025, 3, 30), date(2025, 10, 26), date(2025, 11, 2)]
+    for market, clock in config.clocks.items():
+        # Clock changes as they really were, and one sent as an ordinary day.
+        lengths = {d: len(clock.slots(d)) for c in changes for d in (c - timedelta(1), c)}
+        for day, length in (lengths | {date(2024, 3, 31): 48}).items():
+            values = rng.normal(size=(2, length))
+            values[:, 5] = np.nan
+            reports.append(Report(day, dict(zip(config.columns, values, strict=True)), market))
+    observing.record(store, "a", reports, "test", kind="history")
+
+    content = export_file(store, "a", ExportOptions(what="trajectories", format=format_))
+    assert load(store, content, "a").unchanged == len(reports)
+    load(store, content, "b")
+    np.testing.assert_equal(stored(store, "b"), stored(store, "a"))
+    if format_ == "csv":
+        header, row, *_ = csv.reader(io.StringIO(content.decode()))
+        assert "'@sales" in header
+        assert "'=1+1" in row
+
+
+def test_the_ledger_matches_the_served_one_and_observed_days_import_again(store):
+    for number in range(12):
+        day = FIRST + timedelta(number)
+        reward = -number - assign(store, day).action
+        observing.record(store, "x", [Report(day, {"reward": [reward]})], "test")
+    observing.set_excluded(store, "x", None, FIRST, "test", excluded=True, reason="=1+1")
+    served = reading.snapshot(store, "x").analysis().ledger()
+    frame = pl.read_csv(export_file(store, "x", ExportOptions()))
+    assert frame["mean_reward"].to_list() == [row.mean_reward for row in served]
+    assert frame["predicted_control"][-1] == served[-1].predicted.control
+    assert (frame["excluded"][0], frame["flags"][0]) == ("'=1+1", "excluded")
+    assert load(store, export_file(store, "x", ExportOptions(what="trajectories"))).unchanged == 12
+
+
+@pytest.mark.parametrize("what", ["ledger", "trajectories"])
+def test_an_experiment_without_days_exports_its_header(store, what):
+    frame = pl.read_csv(export_file(store, "x", ExportOptions(what=what)))
+    assert frame.is_empty()
+    assert "market" in frame.columns

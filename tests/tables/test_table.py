@@ -1,0 +1,143 @@
+import io
+import zipfile
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+
+from dayflip.errors import InvalidError, TooLargeError
+from dayflip.tables.dialect import Dialect
+from dayflip.tables.table import read_table
+
+CLEAN = "city,net_sales,open\nNA,1200.5,1\nMálaga,,0\n"
+FRAME = pl.DataFrame({"city": ["NA", "Málaga"], "net_sales": [1200.5, None], "open": [True, False]})
+
+
+def written(write):
+    buffer = io.BytesIO()
+    write(buffer)
+    return buffer.getvalue()
+
+
+def workbook(**sheets):
+    def write(buffer):
+        with xlsxwriter.Workbook(buffer, {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+            for name, rows in sheets.items():
+                sheet = book.add_worksheet(name)
+                for index, row in enumerate(rows):
+                    sheet.write_row(index, 1, row)
+
+    return written(write)
+
+
+SAME = {
+    "clean": CLEAN.encode(),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "windows": CLEAN.replace("\n", "\r\n").encode(),
+    "old mac": CLEAN.replace("\n", "\r").encode(),
+    "tabs": CLEAN.replace(",", "\t").encode(),
+    "spaces": CLEAN.replace(",", ", ").encode(),
+    "title": f"Sales, by city\n\n{CLEAN}".encode(),
+    "empty rows and column": (CLEAN.replace("\n", ",\n  \n") + ",,,\n").encode(),
+    "german": "sep=;\nCity;Net Sales;OPEN\nNA;1.200,5;Yes\nMálaga;n/a;no\n".encode(),
+    "french": "city;net_sales;open\nNA;1\u00a0200,5;Y\nMálaga;;N\n".encode(),
+    "thousands": CLEAN.replace("1200.5", '"1,200.5"').encode(),
+    "parquet": written(FRAME.write_parquet),
+    "json lines": written(FRAME.write_ndjson),
+    "xlsx": workbook(a=[[], ["Sales"], [], FRAME.columns, *FRAME.rows()], notes=[["Hello"]]),
+}
+
+
+@pytest.mark.parametrize("content", SAME.values(), ids=SAME)
+def test_a_table_reads_the_same_however_it_was_saved(content):
+    table = read_table(content)
+    assert table.text("city").to_list() == ["NA", "Málaga"]
+    np.testing.assert_array_equal(table.numbers("net_sales"), [1200.5, np.nan])
+    assert table.numbers("open").tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+def test_another_encoding_is_asked_for(encoding):
+    with pytest.raises(InvalidError, match="option encoding"):
+        read_table(CLEAN.encode(encoding))
+    assert (
+        read_table(CLEAN.encode(encoding), Dialect(encoding=encoding)).text("city")[1] == "Málaga"
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "point", "comma"),
+    [(b"a;b\n1.234;1\n", 1.234, 1234), (b'a,b\n"1,234",1\n', 1234, 1.234)],
+)
+def test_an_ambiguous_number_is_never_guessed(content, point, comma):
+    with pytest.raises(InvalidError, match=r"Row 2, column 'a'.*option decimal"):
+        read_table(content).numbers("a")
+    assert read_table(content, Dialect(decimal="point")).numbers("a") == [point]
+    assert read_table(content, Dialect(decimal="comma")).numbers("a") == [comma]
+
+
+def test_another_column_can_settle_the_decimal_mark():
+    assert read_table(b"a;b\n1.234;0,5\n").numbers("a") == [1234]
+    assert read_table(workbook(a=[["a", "b"], ["1.234", "0,5"]])).numbers("a") == [1234]
+    assert read_table(b"a;b\n1.234;0.5\n").numbers("a") == [1.234]
+
+
+@pytest.mark.parametrize("value", ["about 3", "inf", "#DIV/0!", '"1,5"', "1e999"])
+def test_a_bad_number_is_named_with_its_row(value):
+    with pytest.raises(InvalidError, match="Row 6, column 'b'"):
+        read_table(f"Title\na,b\n1,2.5\n\n1,2.5\n1,{value}\n".encode()).numbers("b")
+
+
+def test_a_workbook_keeps_digits_dates_and_row_numbers():
+    noon = datetime.fromisoformat("2024-03-01T12:00")
+    rows = [[], ["Title"], ["t", "x", "store", "y"], [noon, 1 / 3e9, 7, 1], [], [noon, 2, 8, "?"]]
+    table = read_table(workbook(a=rows))
+    assert table.numbers("x") == pytest.approx([1 / 3e9, 2], rel=1e-14, abs=0)
+    assert table.column("t").to_list() == [noon, noon]
+    assert table.text("store").to_list() == ["7", "8"]
+    with pytest.raises(InvalidError, match="Row 6, column 'y'"):
+        table.numbers("y")
+
+
+def test_one_of_several_sheets_must_be_chosen():
+    content = workbook(north=[["x", "y"], [1, 1]], south=[["x", "y"], [2, 2]])
+    with pytest.raises(InvalidError, match="north, south"):
+        read_table(content)
+    assert read_table(content, Dialect(sheet="south")).numbers("x") == [2]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"1,2\n3,4\n", "no row of column names"),
+        (b"a,b\n", "no rows"),
+        (workbook(a=[["a", "b"]]), "no rows"),
+        (workbook(a=[]), "empty"),
+        (b"a,b\n1,1,200\n", "Row 2 has more values"),
+        (b"a,b\n" + b"1,2\n" * 99 + b"1,1,200\n", "more fields"),
+        (b"a,a,b\n1,2,3\n", "2 columns named 'a'"),
+        (b"b,c\n1,2\n", "columns are: b, c"),
+        (b'{"a": [1]}\n', "cannot be read"),
+        (b'{"a": 1}\n{"a"', "cannot be read"),
+        (SAME["parquet"][:-9], "cannot be read"),
+        (SAME["xlsx"][:-99], "cannot be read"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_broken_file_gets_its_cause(content, cause):
+    with pytest.raises(InvalidError, match=cause):
+        read_table(content).numbers("a")
+
+
+def test_a_small_file_that_expands_hugely_is_refused():
+    def padded(buffer):
+        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("xl/worksheets/sheet1.xml", " " * 10**6)
+
+    zeros = written(pl.DataFrame({"a": np.zeros(10**6)}).write_parquet)
+    for content in (zeros, written(padded), b"a,b,c\n" + b"\n" * 5000):
+        with pytest.raises(TooLargeError):
+            read_table(content, max_cells=10_000)
