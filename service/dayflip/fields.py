@@ -60,8 +60,12 @@ def _plain(name: str) -> str:
     return name
 
 
+def is_zone(name: str) -> bool:
+    return name in _zones() and name != "localtime"
+
+
 def _zone(name: str) -> str:
-    if name not in _zones() or name == "localtime":
+    if not is_zone(name):
         raise ValueError("unknown time zone; use an IANA name such as America/New_York")
     return name
 

@@ -7,12 +7,12 @@ import zipfile
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from statistics import median_low
-from typing import NamedTuple
 
 import fastexcel
 import polars as pl
 
 from dayflip.errors import InvalidError, TooLargeError
+from dayflip.tables.cells import Cells
 from dayflip.tables.dialect import Dialect
 
 MAX_COLUMNS = 2000
@@ -22,17 +22,6 @@ SEPARATORS = "\t;|,"
 XML_BYTES_PER_CELL = 50
 FAR_CORNER = re.compile(rb'<dimension ref="\w+:([A-Z]{3}\d{5,})"')
 NUMBER_OR_DATE = re.compile(r"[\W_]*(\d[\d\W_TZeE]*)?")
-
-
-class Cells(NamedTuple):
-    """`frame` has a column for each name; `rows` numbers its rows as the user sees them."""
-
-    format: str
-    names: list[str]
-    frame: pl.LazyFrame
-    rows: Sequence[int] | pl.Series
-    may_use_decimal_comma: bool = False
-    """Whether 1.234 may be a thousand: in a workbook's text, or where no comma separates fields."""
 
 
 def read_cells(content: bytes, dialect: Dialect, max_cells: float) -> Cells:
@@ -74,7 +63,7 @@ def _typed(format_: str, frame: pl.LazyFrame, max_cells: float) -> Cells:
     names = frame.collect_schema().names()
     height = frame.select(pl.len()).collect().item()
     _check_size(height, len(names), max_cells)
-    return Cells(format_, names, frame, range(1, height + 1))
+    return Cells.of(format_, names, frame, range(1, height + 1))
 
 
 def _count_names(row: Iterable[str | None]) -> int:
@@ -164,4 +153,4 @@ def _under_header(
             )
         if name or values.any():
             kept[column.name] = name or f"column {index + 1}"
-    return Cells(format_, list(kept.values()), body[list(kept)].lazy(), rows)
+    return Cells.of(format_, list(kept.values()), body[list(kept)].lazy(), rows)

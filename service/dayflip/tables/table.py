@@ -1,4 +1,4 @@
-"""The one reader of users' tables: CSV, Parquet, xlsx and JSON Lines.
+"""The one reader of users' tables: CSV, Parquet, xlsx, JSON Lines and frames in memory.
 
 >>> table = read_table(b"Sales\\n\\nCity;Net Sales;Open\\nNA;1.200,5;yes\\nOslo;;no\\n")
 >>> table.numbers("net_sales").tolist(), table.numbers("open").tolist()
@@ -15,17 +15,23 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import fastexcel
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from dayflip.errors import InvalidError
+from dayflip.tables.cells import Cells
 from dayflip.tables.dialect import Dialect
-from dayflip.tables.formats import Cells, read_cells
+from dayflip.tables.formats import read_cells
+from dayflip.tables.frames import frame_cells
 
+TEXT = (pl.String, pl.Categorical, pl.Enum)
 NO_NUMBER = ["", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"]
 FLAGS = dict.fromkeys(["y", "yes", "t", "true"], "1") | dict.fromkeys(
     ["n", "no", "f", "false"], "0"
@@ -41,12 +47,17 @@ FORMULA_GUARD = f"^'{FORMULA}"
 
 
 def read_table(
-    source: Path | bytes, dialect: Dialect | None = None, *, max_cells: float = math.inf
+    source: Any, dialect: Dialect | None = None, *, max_cells: float = math.inf
 ) -> "Table":
+    """`source` is a file's path or bytes, or a pandas, Polars or Arrow frame."""
     dialect = dialect or Dialect()
     with _reading():
-        content = source if isinstance(source, bytes) else source.read_bytes()
-        table = Table(read_cells(content, dialect, max_cells), dialect)
+        if isinstance(source, str | PathLike):
+            source = Path(source).expanduser().read_bytes()
+        if isinstance(source, bytes):
+            table = Table(read_cells(source, dialect, max_cells), dialect)
+        else:
+            table = Table(frame_cells(source), dialect)
     if not len(table):
         raise InvalidError("The file has column names but no rows of data.")
     return table
@@ -67,6 +78,7 @@ def _reading() -> Iterator[None]:
         zipfile.BadZipFile,
         zlib.error,
         fastexcel.FastExcelError,
+        pa.ArrowException,
         pl.exceptions.PolarsError,
         pl.exceptions.PanicException,
     ) as error:
@@ -79,6 +91,7 @@ class Table:
 
     def __init__(self, cells: Cells, dialect: Dialect) -> None:
         self._cells = cells
+        self._read: dict[str, pl.Series] = {}
         self.dialect = dialect
         self.format = cells.format
         self.columns = [re.sub(FORMULA_GUARD, r"\1", name) for name in cells.names]
@@ -109,12 +122,18 @@ class Table:
     def column(self, name: str) -> pl.Series:
         """A column as it is stored: text in a CSV file, typed in the other formats."""
         name = self.find(name)
-        with _reading():
-            frame = self._cells.frame.select(pl.nth(self.columns.index(name))).collect()
-        return frame.to_series().alias(name)
+        if name not in self._read:
+            with _reading():
+                self._read[name] = self._cells.read(self.columns.index(name)).alias(name)
+        return self._read[name]
+
+    def zone(self, name: str) -> str | None:
+        """The time zone that a column of a frame or a Parquet file carries, if any."""
+        kind = self.column(name).dtype
+        return kind.time_zone if isinstance(kind, pl.Datetime) else None
 
     def holds_text(self, name: str) -> bool:
-        return self.column(name).dtype in (pl.String, pl.Categorical, pl.Enum)
+        return self.column(name).dtype in TEXT
 
     def holds_numbers(self, name: str) -> bool:
         """Whether any value starts like one, so that a bad cell does not disguise its column."""
@@ -123,7 +142,9 @@ class Table:
     def text(self, name: str) -> pl.Series:
         """A column of names. Only an empty cell is null: `NA` may be a market."""
         column = self.column(name)
-        if column.dtype.is_float() and (column == column.round()).all():
+        if column.dtype.is_float():
+            column = column.fill_nan(None)
+        if column.dtype in (pl.Float32, pl.Float64, pl.Decimal) and (column % 1 == 0).all():
             # A workbook stores market 7 as 7.0.
             column = column.cast(pl.Int64, strict=False)
         with _reading():
@@ -176,8 +197,8 @@ class Table:
         )
         if not unsure.any():
             return "point"
-        others = self._cells.frame.head(10_000).select(pl.col(pl.String)).collect()
-        marks = _proven_marks(pl.concat([words, *others.iter_columns()]))
+        others = (self._cells.read(index).head(10_000) for index in range(len(self.columns)))
+        marks = _proven_marks(pl.concat([words, *(c for c in others if c.dtype == pl.String)]))
         if len(marks) != 1:
             self.refuse(
                 words, unsure, "can be read two ways. Set the option decimal to point or comma"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 from dayflip.errors import InvalidError
-from dayflip.tables.table import Table
+from dayflip.tables.table import TEXT, Table
 
 # In order of preference: a file with a timestamp may carry its date as well.
 STAMP_NAMES = ("timestamp", "datetime")
@@ -73,7 +73,7 @@ def _looks_dated(column: pl.Series) -> bool:
     if top.dtype in (pl.Date, pl.Datetime):
         # A workbook stores a time of day as a moment in 1899.
         return (top.dt.year() >= YEARS[0]).any()
-    return top.dtype == pl.String and top.str.contains(LOOKS_LIKE_DATE).any()
+    return top.dtype in TEXT and top.cast(pl.String).str.contains(LOOKS_LIKE_DATE).any()
 
 
 def _timestamps(table: Table, name: str) -> pl.Series:
