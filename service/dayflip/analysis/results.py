@@ -177,11 +177,59 @@ class MarketEffect(Effect):
     allocation: CurrentAllocation
 
 
+class Dependency(Record):
+    """Something that stands between the data and a decision."""
+
+    code: Literal[
+        "carryover",
+        "covariate",
+        "missing_steps",
+        "missing_days",
+        "outlying_day",
+        "market",
+        "recent_harm",
+        "guardrail",
+    ]
+    message: str
+    action: str
+    """What would settle it."""
+
+
+class MarketDay(Record):
+    market: str
+    day: date
+
+
 class Verdict(Record):
+    """What to do, with the figures that it rests on. They may differ from the headline's."""
+
     action: Action
     sentence: str
     days_remaining: int | None
     """To the planned end; without one, a rough guess of the days until a decision."""
+    depends_on: list[Dependency] = []
+    rests_on: Literal["estimate", "lasting"] = "estimate"
+    interval: Literal["fixed", "sequential"] = "sequential"
+    """The kind of interval that `ci` is."""
+    estimate: float | None = None
+    ci: Interval | None = None
+    relative: Relative = Relative()
+    first_day: date | None = None
+    last_day: date | None = None
+    """The first and last days behind `estimate`."""
+    planned_end: date | None = None
+    final: bool = False
+    """The planned days are in. Later days can only show harm."""
+    awaits: list[MarketDay] = []
+    """Unreported days that hold up the verdict, earliest first; at most 100."""
+    arm: str | None = None
+    """The arm that the figures are for, which is the one to ship if the action is `ship`."""
+    in_the_running: list[str] = []
+    """The arms, other than the baseline, that may still be the best. A winner stands alone."""
+    harmed_markets: list[str] = []
+    """The markets in which `arm` clearly harms the reward."""
+    aa_failed: bool = False
+    """The labels of an A/A test differ by more than chance."""
 
 
 class HealthWarning(Record):
@@ -195,10 +243,20 @@ class HealthWarning(Record):
         "carry_over",
         "fading_effect",
         "outlying_day",
+        "aa_failed",
     ]
     message: str
     action: str
     """What to do about it."""
+    days: list[MarketDay] = []
+    """The days that it is about, if any; at most 100."""
+
+
+class WithoutExclusions(Effect):
+    """The result with the excluded days put back."""
+
+    verdict: Verdict
+    metrics: list[MetricEffect]
 
 
 class Result(Effect):
