@@ -3,12 +3,13 @@
 from collections import Counter
 from datetime import time
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, model_validator
 
 from dayflip.design.clock import Clock
+from dayflip.design.events import Events, check_means, with_counts
 from dayflip.errors import InvalidError, NotFoundError
 from dayflip.fields import (
     MINUTES_A_DAY,
@@ -124,6 +125,8 @@ class Setup(Settings):
         [Market(id="default")], min_length=1, max_length=MAX_MARKETS, fail_fast=True
     )
     metrics: list[Metric] = Field([], max_length=MAX_METRICS)
+    events: Events | None = None
+    """How rows of orders become columns, such as `{"revenue": {"sum": "fare"}}`."""
     planned_days: int | None = Field(None, ge=4, le=10_000, strict=True)
     """The day, counted from the experiment's first, on which the verdict becomes final."""
     min_effect: float | None = Field(None, gt=0, le=10)
@@ -133,8 +136,15 @@ class Setup(Settings):
     aa: bool = False
     """An A/A test: days are drawn and analysed as usual, but every day is told to run control."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _means_are_ratios(cls, given: Any) -> Any:
+        return with_counts(given) if isinstance(given, dict) and given.get("events") else given
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        ratios = [(self.reward, self.per), *((one.top, one.per) for one in self.metrics)]
+        check_means(self.events or {}, ratios, [*self.state, *self.covariates])
         if self.washout >= self.steps:
             raise ValueError(f"washout must be less than steps ({self.steps})")
         if self.steps * (self.step_minutes or 0) > MINUTES_A_DAY + 1e-6:

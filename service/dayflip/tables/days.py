@@ -12,7 +12,8 @@ from dayflip.design.setup import Setup
 from dayflip.design.trajectory import MAX_MAGNITUDE, aligned, mostly_missing
 from dayflip.errors import InvalidError, TooLargeError, listed
 from dayflip.fields import FIRST_DAY, LAST_DAY, MINUTES_A_DAY
-from dayflip.stats.arrays import Floats, Ints, divide
+from dayflip.stats.arrays import Floats, Ints
+from dayflip.tables.combining import spread_rows
 from dayflip.tables.layout import Layout, MarketReading, Reading
 from dayflip.tables.markets import find_market_column, rows_by_market
 from dayflip.tables.steps import DAY, EPOCH, in_zone, is_local, place
@@ -200,40 +201,14 @@ class _Cutter:
             )
 
     def _spread(self, rows: Ints, cells: Ints, size: int) -> Floats:
-        """The rows' values at their cells, in a (columns, size) array of the market's steps."""
-        spread = np.full((len(self.values), size), np.nan)
-        taken, last_from_end, parts = np.unique(cells[::-1], return_index=True, return_counts=True)
-        last = len(cells) - 1 - last_from_end
-        if repeated := len(cells) - len(taken):
-            if self.layout.combine is None:
-                first = np.setdiff1d(np.arange(len(cells)), last)[0]
-                one, other = map(self.table.row, rows[cells == cells[first]][:2])
-                when = self.times[int(rows[first])]
-                raise InvalidError(
-                    f"Rows {one} and {other} fall in the same step ({when}). If they are different"
-                    " markets, set the option market-column; otherwise remove one, or set the"
-                    " option combine to sum, mean or last.",
-                    "combine",
-                )
-            self.notes.append(
-                f"Rows in one step were combined by {self.layout.combine}: from {parts.min()} to"
-                f" {parts.max()} rows a step."
+        def name_rows(pair: Ints) -> str:
+            one, other = map(self.table.row, rows[pair])
+            return (
+                f"Rows {one} and {other} fall in the same step ({self.times[int(rows[pair[0]])]})"
             )
-        if not repeated or self.layout.combine == "last":
-            spread[:, taken] = self.values[:, rows[last]]
-            return spread
-        levels = {*self.setup.state, *self.setup.covariates}
-        for name, row in self.setup.columns.items():
-            values = self.values[row, rows]
-            if self.layout.combine == "sum" and name not in levels:
-                # A missing part makes the sum missing: it is not a zero.
-                spread[row, taken] = np.bincount(cells, values)[taken]
-            else:
-                sums, counts = (
-                    np.bincount(cells, w) for w in (np.nan_to_num(values), ~np.isnan(values))
-                )
-                spread[row, taken] = divide(sums[taken], counts[taken], np.nan)
-        return spread
+
+        values, combine = self.values[:, rows], self.layout.combine
+        return spread_rows(values, cells, size, self.setup, combine, name_rows, self.notes)
 
     def _note_arms(self, market: str, days: list[date], rows: Ints, index: Ints) -> None:
         actions = self.actions[rows]

@@ -3,9 +3,10 @@
 from datetime import date
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from dayflip.fields import MINUTES_A_DAY, ClockTime, Name, Record, Settings, Zone
+from dayflip.tables.combining import check_combine
 from dayflip.tables.dialect import Dialect
 
 MAX_UPLOAD = 64 * 2**20
@@ -25,10 +26,10 @@ class Layout(Dialect):
     file_timezone: Zone | None = Field(
         None, description="The zone of times without an offset, if not each market's own."
     )
-    combine: Literal["sum", "mean", "last"] | None = Field(
+    combine: Annotated[str, AfterValidator(check_combine)] | None = Field(
         None,
-        description="What to do with several rows in one step. A sum still averages state and"
-        " covariates.",
+        description="What to do with several rows in one step: sum, mean or last, then any columns"
+        " that differ, as in sum,wait=mean. A sum still averages state and covariates.",
     )
 
 
