@@ -1,0 +1,89 @@
+"""The report: one HTML file with no scripts, which opens anywhere and prints."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, date, datetime
+from io import BytesIO
+from itertools import groupby
+from types import MappingProxyType
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib import rc_context
+
+from dayflip.analysis.results import LedgerRow, Result, TimelinePoint
+from dayflip.design.setup import Setup
+from dayflip.report import words
+from dayflip.report.charts import Chart, alone, charts
+
+MOST_DAYS = 3000
+"""Market-days that a report lists. The latest are kept."""
+MOST_RUNS = 30_000
+"""Stretches of one arm that the schedule draws."""
+WIDE, NARROW = 10.4, 3.2
+"""Inches. A chart is drawn at both widths, since one shrunk to a phone cannot be read."""
+
+DayArms = tuple[str, date, Sequence[int]]
+"""A market, a day, and the action at each step of it, with -1 for none."""
+
+_templates = Environment(
+    loader=PackageLoader("dayflip.report", "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+class Strip(NamedTuple):
+    """A day of the schedule."""
+
+    market: str
+    day: date
+    runs: list[tuple[int, int]]
+    """Each stretch's action and its number of steps."""
+
+
+def render(
+    setup: Setup,
+    result: Result,
+    *,
+    timeline: Sequence[TimelinePoint] = (),
+    schedule: Iterable[DayArms] = (),
+    ledger: Sequence[LedgerRow] = (),
+    facts: Mapping[str, str] = MappingProxyType({}),
+    notices: Sequence[str] = (),
+) -> str:
+    """`facts` are listed with the settings, and `notices` stand under the verdict."""
+    return _templates.get_template("report.html").render(
+        setup=setup,
+        result=result,
+        words=words,
+        made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        charts=[
+            (chart, _picture(chart, WIDE), _picture(chart, NARROW))
+            for chart in charts(setup, result, timeline)
+        ],
+        strips=_strips(schedule),
+        ledger=ledger,
+        facts=words.settings(setup, result.period or setup.period) | dict(facts),
+        notices=notices,
+    )
+
+
+def _picture(chart: Chart, inches: float) -> str:
+    svg = BytesIO()
+    with rc_context({"svg.fonttype": "none"}):
+        alone(chart, inches).savefig(svg, format="svg")
+    return f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
+
+
+def _strips(schedule: Iterable[DayArms]) -> list[Strip]:
+    """Newest first, for as many days as keep the file small."""
+    strips, room = [], MOST_RUNS
+    for market, day, actions in sorted(schedule, key=lambda one: one[1], reverse=True)[:MOST_DAYS]:
+        runs = [(action, len(list(steps))) for action, steps in groupby(actions)]
+        if (room := room - len(runs)) < 0:
+            break
+        strips.append(Strip(market, day, runs))
+    return strips

@@ -1,0 +1,106 @@
+"""Figures and settings as a reader would say them.
+
+>>> lift(-0.034), lift(0.0003), signed(4012.3), length(90), length(2880)
+('−3.4%', '+0.03%', '+4,012', '90 minutes', '2 days')
+"""
+
+from datetime import date
+
+from dayflip.analysis.results import Interval, LedgerRow
+from dayflip.design.setup import Setup
+from dayflip.fields import MINUTES_A_DAY, minutes_of
+
+UNITS = {"day": MINUTES_A_DAY, "hour": 60, "minute": 1}
+NOTHING = "–"
+
+
+def number(value: float | None, sign: str = "") -> str:
+    """Three significant digits, or every digit before the point."""
+    if value is None:
+        return NOTHING
+    return format(value, f"{sign},.0f" if abs(value) >= 100 else f"{sign}.3g").replace("-", "−")
+
+
+def signed(value: float | None) -> str:
+    return number(value, "+")
+
+
+def lift(share: float | None) -> str:
+    if share is None:
+        return NOTHING
+    return format(share, "+.2%" if 0 < abs(share) < 0.001 else "+.1%").replace("-", "−")
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.4g}%"
+
+
+def span(shares: Interval | None, amounts: Interval | None) -> str:
+    """An interval as shares of the baseline, or in its own units where that is near zero."""
+    ends = map(lift, shares) if shares else map(signed, amounts or ())
+    return " to ".join(ends) or NOTHING
+
+
+def count(amount: float, noun: str) -> str:
+    return f"{amount:,g} {noun}{'s' * (amount != 1)}"
+
+
+def day(when: date) -> str:
+    return f"{when:%b} {when.day}, {when.year}"
+
+
+def length(minutes: float) -> str:
+    unit = next((unit for unit, size in UNITS.items() if minutes % size == 0), "minute")
+    return count(round(minutes / UNITS[unit], 1), unit)
+
+
+def duration(text: str) -> str:
+    return length(minutes_of(text))
+
+
+def every(minutes: float) -> str:
+    """What follows "every" or "per": "hour", or "2 hours"."""
+    return length(minutes).removeprefix("1 ")
+
+
+def unit(setup: Setup) -> str:
+    return f"{setup.reward} per {setup.per or every(setup.step_length)}"
+
+
+def notes(row: LedgerRow) -> str:
+    said = {
+        "pending": "" if "overdue" in row.flags else "Awaited",
+        "filled": f"{count(row.missing_steps or 0, 'value')} missing",
+        "wrong_arm": f"Ran {row.ran}",
+        "excluded": f"Excluded: {row.excluded}",
+        "stopped": "Cut short by the stop",
+    }
+    texts = (said.get(flag, flag.replace("_", " ").capitalize()) for flag in row.flags)
+    return " · ".join(filter(None, texts))
+
+
+def settings(setup: Setup, period: str) -> dict[str, str]:
+    lingers = setup.carryover_minutes
+    clocks = {
+        market.id: f"{market.day_starts_at or setup.day_starts_at} "
+        + (market.timezone or setup.timezone)
+        for market in setup.markets
+    }
+    turns = set(clocks.values())
+    found = {
+        "Reward": f"{unit(setup)}; {setup.direction} is better",
+        "Arms": f"{setup.arms[0]} (the baseline), {', '.join(setup.arms[1:])}",
+        "Period": "Not chosen yet" if period == "auto" else duration(period),
+        "Carry-over": "Not stated"
+        if lingers is None
+        else (f"At most {length(lingers)}" if lingers else "None"),
+        "Washout": setup.washout and length(setup.washout * setup.step_length),
+        "The day turns": turns.pop()
+        if len(turns) == 1
+        else "; ".join(f"{name} {clock}" for name, clock in clocks.items()),
+        "Covariates": ", ".join(setup.covariates),
+        "State": ", ".join(setup.state),
+        "Planned length": setup.planned_days and count(setup.planned_days, "day"),
+        "Smallest effect of interest": setup.min_effect and percent(setup.min_effect),
+    }
+    return {name: str(text) for name, text in found.items() if text}
