@@ -243,3 +243,25 @@ def test_bins_of_equal_count_and_mostly_zero_columns():
     assert len(set(ope.discretize([0] * 9 + [3.5], bins=2))) == 2
     with pytest.raises(InvalidError, match="increase"):
         ope.discretize([1, 2], bins=[[2, 1]])
+
+
+def clicks(rng, rates, sign=1):
+    """The logged policy against always taking action 0, on 3,000 one-step episodes."""
+    actions = rng.integers(10, size=(3000, 1))
+    rewards = sign * (rng.random(actions.shape) < np.array(rates)[actions])
+    return ope.compare(0 * actions, actions, rewards, np.full(actions.shape, 0.1), np.eye(10)[:1])
+
+
+@pytest.mark.parametrize(("rate", "sign"), [(0.005, 1), (0.01, 1), (0.005, -1)])
+def test_intervals_cover_when_rewards_are_rare(rate, sign):
+    rng = np.random.default_rng(0)
+    found = [clicks(rng, [rate] * 10, sign) for _ in range(100)]
+    for side, truth in (("difference", 0), ("target", sign * rate)):
+        low, high = np.transpose([getattr(each, side).best.ci for each in found])
+        assert np.mean((low <= truth) & (truth <= high)) >= 0.93
+
+
+def test_a_real_gain_in_rare_rewards_is_still_found():
+    rng = np.random.default_rng(0)
+    found = [clicks(rng, [0.05] + [0.005] * 9).difference.best.ci[0] > 0 for _ in range(20)]
+    assert np.mean(found) >= 0.9

@@ -12,7 +12,7 @@ from dayflip.ope.model import cross_fit
 from dayflip.ope.tables import ActionTable, Averaged
 from dayflip.ope.tabular import Tabular
 from dayflip.ope.weights import Cumulative, Marginal, Weights
-from dayflip.stats.arrays import Floats
+from dayflip.stats.arrays import Floats, divide
 
 
 class Recipe(NamedTuple):
@@ -47,6 +47,21 @@ class Fit(NamedTuple):
     ess: float
     unsupported: float
     warnings: tuple[str, ...]
+    jumps: tuple[float, float] = (0.0, 0.0)
+    """How far one more rare outcome would move the estimate, down and up."""
+
+
+def rare_jumps(outcomes: Floats, ess: float) -> tuple[float, float]:
+    """The size of a rare outcome over the effective episodes, on the side where the tail is.
+
+    The size is the third moment over the second: 1 − 2p for clicks at a rate p, and 0 for
+    symmetric noise. It is taken from the whole log, because the episodes that suit the target may
+    by luck hold no rare outcome at all.
+    """
+    centred = outcomes - outcomes.mean()
+    squares = np.square(centred)
+    jump = float(divide(np.einsum("i,i->", squares, centred), squares.sum() * ess))
+    return max(-jump, 0.0), max(jump, 0.0)
 
 
 @dataclass
@@ -77,12 +92,18 @@ class Evaluation:
             influence -= layout.by_episode(mean_weights[cells.of_row] * self._smoothing)
         ess = self._effective_size(weights)
         unsupported = self._unvisited if recipe.weights == "tabular" else self._unsupported[0]
-        warnings = self._warnings(recipe, weights, influence, ess)
-        return Fit(self._sum(recipe, means), influence, ess, unsupported, tuple(warnings))
+        jumps = rare_jumps(self._errors if recipe.robust else self.returns, ess)
+        warnings = tuple(self._warnings(recipe, weights, influence, ess, max(jumps)))
+        return Fit(self._sum(recipe, means), influence, ess, unsupported, warnings, jumps)
 
     @cached_property
     def returns(self) -> Floats:
         return self.log.layout.by_episode(self._rewards)
+
+    @cached_property
+    def _errors(self) -> Floats:
+        """The part of each episode's return that the Q model did not predict."""
+        return self.log.layout.by_episode(self._corrections[1])
 
     def _sum(self, recipe: Recipe, means: Floats) -> float:
         value = means.sum() + (self._corrections[0].mean() if recipe.robust else 0)
@@ -195,7 +216,7 @@ class Evaluation:
         return checks.memory(self._tabular, self._ratios, self._rewards)
 
     def _warnings(
-        self, recipe: Recipe, weights: Weights, influence: Floats, ess: float
+        self, recipe: Recipe, weights: Weights, influence: Floats, ess: float, jump: float
     ) -> list[str]:
         episodes, warnings = self.log.layout.episodes, []
         se = influence.std() / np.sqrt(episodes)
@@ -207,7 +228,7 @@ class Evaluation:
                 f"The estimate rests on fewer than {FEWEST_EFFECTIVE} effective episodes, so it "
                 "and its interval may be far off. Log more, or with a policy nearer the target."
             )
-        elif se <= rounding:
+        elif max(se, jump) <= rounding:
             warnings.append(
                 "The log shows no noise, so the interval has no width. It does not allow for "
                 "outcomes too rare to have been logged."

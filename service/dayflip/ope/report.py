@@ -6,10 +6,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from dayflip.errors import InvalidError
-from dayflip.ope.estimators import ESTIMATORS, Evaluation, Fit
+from dayflip.ope.estimators import ESTIMATORS, Evaluation, Fit, rare_jumps
 from dayflip.ope.log import Log
 from dayflip.ope.results import Comparison, Estimate, Results
 from dayflip.ope.tables import Policy
+from dayflip.stats.arrays import divide
 
 PREFERENCE = ("w-mdr", "tmis", "w-mis", "wdr", "wis", "mdr", "mis", "dr", "is")
 # How much wider an interval may be, in return for assuming nothing of the states.
@@ -71,7 +72,8 @@ class Report:
         evaluation = self._evaluation(log, policy)
         fits = {name: evaluation.fit(name) for name in self.names}
         returns = evaluation.returns
-        return fits, Fit(float(returns.mean()), returns, float(len(returns)), 0.0, ())
+        count = float(len(returns))
+        return fits, Fit(float(returns.mean()), returns, count, 0.0, (), rare_jumps(returns, count))
 
     def _results(self, log: Log, fits: Mapping[str, Fit], logged: Fit, best: str) -> Results:
         estimates = {name: self._estimate(fit) for name, fit in fits.items()}
@@ -79,24 +81,36 @@ class Report:
         return Results(estimates, best, logged.value, self.level, layout.episodes, layout.size)
 
     def _estimate(self, fit: Fit) -> Estimate:
-        """A t interval on the episodes' influences; the effective size sets its freedom."""
+        """A t interval on the episodes' influences; the effective size sets its freedom.
+
+        A log that was short of rare outcomes understates both the value and its variance. So, as
+        in Wilson's interval for a proportion, each end lies at the distance d that solves
+        d² = t²·(se² + d·jump), with the variance that the estimate would have there.
+        """
         episodes = len(fit.influence)
         known = episodes > 1 and fit.ess > 0
         se = float(fit.influence.std(ddof=1) / np.sqrt(episodes)) if known else np.nan
-        margin = se * float(stdtrit(max(fit.ess - 1, 1), (1 + self.level) / 2))
-        interval = (fit.value - margin, fit.value + margin)
+        t = float(stdtrit(max(fit.ess - 1, 1), (1 + self.level) / 2))
+        shifts = t**2 * np.array(fit.jumps) / 2
+        below, above = (shifts + np.hypot(t * se, shifts)).tolist()
+        interval = (fit.value - below, fit.value + above)
         return Estimate(fit.value, se, interval, fit.ess, fit.unsupported, fit.warnings)
 
 
 def _difference(target: Fit, baseline: Fit) -> Fit:
     """Both are scored on the same episodes, so the luck that they share cancels."""
     theirs = (f"Baseline: {each}" for each in baseline.warnings if each not in target.warnings)
+    influence = target.influence - baseline.influence
+    # Rare outcomes cancel as far as the rest of the luck does, and wholly for equal policies.
+    apart = min(float(divide(influence.std(), target.influence.std(), 1.0)), 1.0)
+    down, up = (apart * np.maximum(target.jumps, baseline.jumps[::-1])).tolist()
     return Fit(
         target.value - baseline.value,
-        target.influence - baseline.influence,
+        influence,
         min(target.ess, baseline.ess),
         max(target.unsupported, baseline.unsupported),
         (*target.warnings, *theirs),
+        (down, up),
     )
 
 
