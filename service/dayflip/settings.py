@@ -12,6 +12,10 @@ class ServerSettings:
     """Seconds that a request may wait for a lock, a connection or a thread."""
     rate_limit: int = 30_000
     """Requests a second, for each key on each worker."""
+    keep_alive: int = 75
+    """Seconds for which an idle connection stays open."""
+    outage_grace: float = 3600.0
+    """Seconds for which a worker that has lost the database keeps serving the arms it knows."""
 
 
 @lru_cache(256)

@@ -1,4 +1,4 @@
-"""A worker's caches and lanes."""
+"""A worker's caches and pools."""
 
 import asyncio
 import json
@@ -10,8 +10,8 @@ from threading import Event
 import pytest
 
 from dayflip.api import service
-from dayflip.api.lanes import Budget, Processes, Threads
-from dayflip.api.recent import Recent
+from dayflip.api.cache import Cache
+from dayflip.api.pools import Budget, Processes, Threads
 from dayflip.errors import UnavailableError
 from dayflip.experiments import observing, reading
 from dayflip.experiments.records import Page
@@ -35,25 +35,25 @@ class Source:
 
 def test_a_value_is_loaded_once_until_it_is_old_forgotten_or_not_good_enough():
     async def run():
-        recent, source = Recent(10, lambda _: 1), Source()
-        assert await asyncio.gather(*(recent.get("a", 60, source.load) for _ in "123")) == [1] * 3
-        assert await recent.get("a", 0, source.load) == 2
-        assert await recent.get("a", 60, source.load, lambda value: value > 2) == 3
-        recent.forget("a")
+        cache, source = Cache(10, lambda _: 1), Source()
+        assert await asyncio.gather(*(cache.get("a", 60, source.load) for _ in "123")) == [1] * 3
+        assert await cache.get("a", 0, source.load) == 2
+        assert await cache.get("a", 60, source.load, lambda value: value > 2) == 3
+        cache.forget("a")
         source.failing = True
         with pytest.raises(UnavailableError):
-            await recent.get("a", 60, source.load)
+            await cache.get("a", 60, source.load)
         source.failing = False
-        assert await recent.get("a", 60, source.load) == 5
+        assert await cache.get("a", 60, source.load) == 5
 
     asyncio.run(run())
 
 
 def test_the_cache_keeps_to_its_budget_and_still_holds_an_outsize_value():
     async def run():
-        recent, source = Recent(10, lambda value: 1000 if value == 6 else 4), Source()
-        assert [await recent.get(key, 60, source.load) for key in "abcdd"] == [1, 2, 3, 4, 4]
-        assert [await recent.get(key, 60, source.load) for key in "axx"] == [5, 6, 6]
+        cache, source = Cache(10, lambda value: 1000 if value == 6 else 4), Source()
+        assert [await cache.get(key, 60, source.load) for key in "abcdd"] == [1, 2, 3, 4, 4]
+        assert [await cache.get(key, 60, source.load) for key in "axx"] == [5, 6, 6]
 
     asyncio.run(run())
 
@@ -61,13 +61,13 @@ def test_the_cache_keeps_to_its_budget_and_still_holds_an_outsize_value():
 @pytest.mark.parametrize("brief", [False, True])
 def test_a_job_that_has_waited_too_long_is_refused(brief):
     async def run():
-        lane, release = Threads("test", 1, patience=0.5, brief=brief), Event()
-        started, waiting = (asyncio.create_task(lane.run(release.wait, 30)) for _ in "12")
+        pool, release = Threads("test", 1, patience=0.5, brief=brief), Event()
+        started, waiting = (asyncio.create_task(pool.run(release.wait, 30)) for _ in "12")
         with pytest.raises(UnavailableError):
             await waiting
         release.set()
         [outcome] = await asyncio.gather(started, return_exceptions=True)
-        lane.close()
+        pool.close()
         assert isinstance(outcome, UnavailableError) if brief else outcome is True
 
     asyncio.run(run())
@@ -116,8 +116,7 @@ def test_a_large_batch_keeps_out_another_but_not_the_daily_loop(sqlite_url, monk
 
 
 def test_heavy_work_runs_elsewhere_is_bounded_and_survives_a_death():
-    async def run():
-        heavy = Processes()
+    async def run(heavy):
         with pytest.raises(UnavailableError, match="died"):
             await heavy.run(os._exit, 1)
         jobs = [heavy.run(os.getpid) for _ in range(5)]
@@ -125,7 +124,14 @@ def test_heavy_work_runs_elsewhere_is_bounded_and_survives_a_death():
         assert all(isinstance(pid, int) and pid != os.getpid() for pid in pids)
         assert isinstance(refused, UnavailableError)
 
-    asyncio.run(run())
+    class LikeWindows(asyncio.SelectorEventLoop):
+        """The loop that uvicorn gives each of several workers there."""
+
+        async def subprocess_exec(self, *arguments, **options):
+            raise NotImplementedError
+
+    with closing(Processes()) as heavy, asyncio.Runner(loop_factory=LikeWindows) as runner:
+        runner.run(run(heavy))
 
 
 def test_analyses_that_hang_hold_up_neither_assign_nor_observe(server, monkeypatch):
@@ -159,7 +165,6 @@ def test_one_version_is_analysed_once_until_it_grows_old(server, monkeypatch):
     client.assign("pricing", day(0))
     assert client.ate("pricing").days.pending == 1
     monkeypatch.setattr(service, "ANALYSIS_LIFE", 0)
-    monkeypatch.setattr(service, "REPLY_LIFE", 0)
     client.ate("pricing")
     assert len(loads) == 3
 

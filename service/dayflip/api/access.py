@@ -1,14 +1,15 @@
 """Who is calling, whether they may, and how often."""
 
 import re
+from collections.abc import Collection
 from time import monotonic
 from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from dayflip.api.recent import Recent
+from dayflip.api.cache import Cache
 from dayflip.api.service import FRESH, ExperimentService
-from dayflip.errors import ForbiddenError, RateLimitedError, UnauthorizedError
+from dayflip.errors import ForbiddenError, RateLimitedError, UnauthorizedError, listed
 from dayflip.settings import is_loopback
 from dayflip.storage.keys import SCOPES, Scope, digest_of, list_keys
 
@@ -20,6 +21,8 @@ class Caller(NamedTuple):
     name: str
     """As the audit trail gives it."""
     scope: Scope
+    experiments: frozenset[str] | None = None
+    """Those that the key is limited to, if it is."""
 
     def needs(self, scope: Scope) -> None:
         if SCOPES.index(self.scope) < SCOPES.index(scope):
@@ -27,13 +30,24 @@ class Caller(NamedTuple):
                 f"This takes a key with the {scope} scope; yours has {self.scope}."
             )
 
+    def covers(self, experiments: Collection[str] | None) -> bool:
+        """None stands for all experiments, those to come included."""
+        if self.experiments is None:
+            return True
+        return experiments is not None and self.experiments.issuperset(experiments)
+
+    def must_cover(self, experiments: Collection[str] | None) -> None:
+        if not self.covers(experiments):
+            own = listed(sorted(self.experiments or ()))
+            raise ForbiddenError(f"Your key is limited to these experiments: {own}.")
+
 
 LOCAL = Caller("local", "admin")
 Callers = dict[bytes, Caller | None]
 """By the digest of their key; None for a revoked one."""
 
 
-class Rate:
+class RateLimit:
     """A token bucket for each name, which holds one second's worth."""
 
     def __init__(self, a_second: int, what: str) -> None:
@@ -50,17 +64,19 @@ class Rate:
         bucket[:] = tokens - 1, now
 
 
-class Gate:
+class Authenticator:
     def __init__(self, service: ExperimentService, rate_limit: int) -> None:
         self._service = service
-        self._callers = Recent[Callers](2, lambda _: 1)
-        self._requests = Rate(rate_limit, "requests")
-        self._bad_keys = Rate(BAD_KEYS_A_SECOND, "unknown keys")
+        self._callers = Cache[Callers](2, lambda _: 1)
+        self._requests = RateLimit(rate_limit, "requests")
+        self._bad_keys = RateLimit(BAD_KEYS_A_SECOND, "unknown keys")
 
-    async def admit(self, headers: dict[bytes, bytes], address: str) -> Caller:
+    async def admit(self, headers: dict[bytes, bytes], address: str, *, for_an_arm: bool) -> Caller:
+        """Only a call `for_an_arm` is admitted, in an outage, on the keys as last read."""
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
         digest = digest_of(token.strip()) if scheme.lower() == b"bearer" else b""
-        callers = await self._callers.get(None, FRESH, self._load)
+        grace = self._service.settings.outage_grace if for_an_arm else 0
+        callers = await self._callers.get_through_outage(None, FRESH, self._load, grace)
         if digest and digest not in callers:
             if callers:
                 self._bad_keys.spend(address)

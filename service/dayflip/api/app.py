@@ -6,8 +6,8 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from dayflip.api import days, experiments, files, health, loop, ofrep, ope, plan, problems
-from dayflip.api.access import Gate
+from dayflip.api import days, experiments, files, health, key, loop, ofrep, ope, plan, problems
+from dayflip.api.access import Authenticator
 from dayflip.api.fast_path import FastPath
 from dayflip.api.service import MIB, ExperimentService
 from dayflip.dashboard import routes as dashboard
@@ -46,7 +46,8 @@ def create_app(settings: ServerSettings) -> FastPath:
     app.include_router(files.router)
     app.include_router(plan.router)
     app.include_router(ope.router)
+    app.include_router(key.router)
     app.include_router(health.checks)
     app.include_router(health.router)
     app.include_router(dashboard.router)
-    return FastPath(app, service, Gate(service, settings.rate_limit))
+    return FastPath(app, service, Authenticator(service, settings.rate_limit))

@@ -5,28 +5,28 @@ FastAPI's routing and injection take several times as long as a remembered answe
 """
 
 from collections.abc import Awaitable, Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from time import perf_counter
 from typing import Any, NamedTuple
-from urllib.parse import parse_qsl
 
 from fastapi import FastAPI, Response
-from pydantic import ValidationError
+from starlette.datastructures import QueryParams
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
 from dayflip.api import loop
-from dayflip.api.access import Caller, Gate
+from dayflip.api.access import Authenticator, Caller
 from dayflip.api.bodies import SMALL_BODY, AssignBody, AteQuery, ObserveBody
-from dayflip.api.lanes import busy
+from dayflip.api.parsing import parse_body, validated
+from dayflip.api.pools import busy
 from dayflip.api.problems import problem, too_long
-from dayflip.api.routing import parse_json
 from dayflip.api.service import MIB, ExperimentService
 from dayflip.api.telemetry import log
-from dayflip.errors import DayflipError, InvalidError
-from dayflip.storage import keys
+from dayflip.errors import DayflipError
+from dayflip.storage.keys import Scope as KeyScope
 
 PLAIN_TEXT = b"content-type", b"text/plain; charset=utf-8"
+READING = "GET", "HEAD"
 BODIES_IN_HAND = 128 * MIB
 """Bytes of larger bodies that one worker holds at once."""
 OPEN_PATHS, OPEN_FOLDER = ("/healthz", "/readyz", "/"), "/static/"
@@ -34,35 +34,27 @@ OPEN_PATHS, OPEN_FOLDER = ("/healthz", "/readyz", "/"), "/static/"
 
 
 class Shortcut(NamedTuple):
-    scope: keys.Scope
-    parse: Callable[[bytes], Any]
+    scope: KeyScope
+    parse: Callable[[bytes, bytes], Any]
+    """Takes the body and the query."""
     handle: Callable[[Any, ExperimentService, Caller], Awaitable[Response]]
 
 
-@lru_cache(128)
-def _assign_body(body: bytes) -> AssignBody:
-    return AssignBody.model_validate(parse_json(body))
-
-
-def _observe_body(body: bytes) -> ObserveBody:
-    return ObserveBody.model_validate(parse_json(body))
-
-
-@lru_cache(128)
-def _ate_query(query: bytes) -> AteQuery:
-    return AteQuery.model_validate(dict(parse_qsl(query.decode("latin-1"), True)))
+def _parse_ate(body: bytes, query: bytes) -> Any:
+    return validated(AteQuery, dict(QueryParams(query)))
 
 
 SHORTCUTS = {
-    ("POST", "/assign"): Shortcut("write", _assign_body, loop.assign),
-    ("POST", "/observe"): Shortcut("write", _observe_body, loop.observe),
-    ("GET", "/ate"): Shortcut("read", _ate_query, loop.ate),
+    ("POST", "/assign"): Shortcut("write", partial(parse_body, AssignBody), loop.assign),
+    ("POST", "/observe"): Shortcut("write", partial(parse_body, ObserveBody), loop.observe),
+    # Parsing a query takes as long as the rest of a repeated answer.
+    ("GET", "/ate"): Shortcut("read", lru_cache(128)(_parse_ate), loop.ate),
 }
 
 
 class FastPath:
-    def __init__(self, app: FastAPI, service: ExperimentService, gate: Gate) -> None:
-        self.app, self._service, self._gate = app, service, gate
+    def __init__(self, app: FastAPI, service: ExperimentService, keys: Authenticator) -> None:
+        self.app, self._service, self._keys = app, service, keys
         self._in_hand = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -90,7 +82,9 @@ class FastPath:
         route = path if shortcut else getattr(scope.get("route"), "path", "other")
         self._service.metrics.observe(method, route, status, seconds)
         # Successful reads and assignments are too many to log, and so is a flood.
-        if status != 429 and (status >= 400 or (method == "POST" and not _is_assignment(route))):
+        if status != 429 and (
+            status >= 400 or (method not in READING and not _is_assignment(route))
+        ):
             caller = scope.get("dayflip.caller")
             log.info(
                 "request",
@@ -106,20 +100,17 @@ class FastPath:
         self, scope: Scope, receive: Receive, send: Send, shortcut: Shortcut | None
     ) -> None:
         method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
-        if method in ("GET", "HEAD") and (path in OPEN_PATHS or path.startswith(OPEN_FOLDER)):
+        if method in READING and (path in OPEN_PATHS or path.startswith(OPEN_FOLDER)):
             return await self._route(scope, receive, send)
         address = (scope.get("client") or ("",))[0]
-        caller = scope["dayflip.caller"] = await self._gate.admit(headers, address)
+        caller = await self._keys.admit(headers, address, for_an_arm=_is_assignment(path))
+        scope["dayflip.caller"] = caller
         small = int(headers.get(b"content-length", 0)) <= SMALL_BODY
-        query = scope["query_string"]
-        unusual = b"transfer-encoding" in headers or (query and method == "POST")
-        if unusual or not (shortcut and small):
+        if b"transfer-encoding" in headers or not (shortcut and small):
             return await self._route(scope, receive, send)
         caller.needs(shortcut.scope)
-        try:
-            asked = shortcut.parse(query if method == "GET" else await _body(receive))
-        except ValidationError as error:
-            raise InvalidError.of(error.errors()) from None
+        asked = shortcut.parse(await _body(receive), scope["query_string"])
+        caller.must_cover([asked.experiment])
         response = await shortcut.handle(asked, self._service, caller)
         return await response(scope, receive, send)
 

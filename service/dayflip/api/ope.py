@@ -6,7 +6,7 @@ from fastapi import Request, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_json
 
-from dayflip.api.routing import Reader, Service, json_reply, new_router
+from dayflip.api.routing import Reader, Service, json_reply, new_router, open_to_limited_keys
 from dayflip.api.service import MIB
 from dayflip.errors import InvalidError, TooLargeError
 
@@ -102,6 +102,7 @@ class OpeReply(BaseModel):
         }
     },
 )
+@open_to_limited_keys
 async def evaluate_policy(request: Request, service: Service, caller: Reader) -> Response:
     """Estimate a policy's mean return from logs. Nothing is stored.
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Query, Request
 
 from dayflip.api.files import FILE_BODY, within_limits
-from dayflip.api.routing import Reader, Service, new_router
+from dayflip.api.routing import Reader, Service, new_router, open_to_limited_keys
 from dayflip.planning.plan import Goal, Plan, make_plan
 from dayflip.tables.layout import MAX_CELLS, MAX_UPLOAD, HistoryOptions, Reading
 
@@ -25,6 +25,7 @@ class PlanReply(Plan):
 
 
 @router.post("/plan", max_body_size=MAX_UPLOAD, openapi_extra=FILE_BODY)
+@open_to_limited_keys
 async def plan(
     query: Annotated[PlanQuery, Query()], request: Request, service: Service, caller: Reader
 ) -> PlanReply:

@@ -8,29 +8,32 @@ async def plan(name: ExperimentId, request: Request, service: Service, caller: R
 """
 
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+from functools import wraps
+from typing import Annotated, Any, TypeVar, get_type_hints
 from urllib.parse import unquote
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
-from pydantic import BeforeValidator
-from pydantic_core import from_json
+from pydantic import BaseModel, BeforeValidator
 
 from dayflip import errors
 from dayflip.api.access import Caller
 from dayflip.api.bodies import SMALL_BODY
+from dayflip.api.parsing import parse_body
 from dayflip.api.problems import declares
 from dayflip.api.service import ExperimentService
 from dayflip.fields import Name
 from dayflip.storage.keys import Scope
 
-MAX_CONTAINERS = 250_000
-"""Arrays, objects and keys in a JSON body. Each costs a hundred times its bytes once parsed."""
+Endpoint = Callable[..., Coroutine[Any, Any, Any]]
+E = TypeVar("E", bound=Endpoint)
+
+_OPEN_TO_LIMITED_KEYS: set[Endpoint] = set()
 
 
 class _Needs(HTTPBearer):
-    """The front has already checked the key; as an HTTPBearer, this puts it in the spec."""
+    """The fast path has already checked the key; as an HTTPBearer, this puts it in the spec."""
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scheme_name="key", description="From `dayflip keys create`.")
@@ -48,7 +51,7 @@ async def _service(request: Request) -> ExperimentService:
 
 
 def decoded(segment: str) -> str:
-    """The front routes on the path as it was sent, so that an encoded slash stays in a name."""
+    """Routing is on the path as it was sent, so that an encoded slash stays in a name."""
     return unquote(segment)
 
 
@@ -62,39 +65,69 @@ Offset = Annotated[int, Query(ge=0, le=10**9, description="How many rows to skip
 Limit = Annotated[int, Query(ge=1, le=500, description="The most rows to return.")]
 
 
-def parse_json(body: bytes) -> Any:
-    """NaN gets through, so that validation can name the field that holds it."""
-    if sum(map(body.count, b"[{:")) > MAX_CONTAINERS:
-        raise errors.TooLargeError(
-            f"The body has over {MAX_CONTAINERS} arrays, objects and keys; send it in parts."
-        )
-    try:
-        return from_json(body)
-    except ValueError as error:
-        raise errors.InvalidError(f"The body is not valid JSON: {error}.") from None
+def open_to_limited_keys(endpoint: E) -> E:
+    """Marks a route that reads no stored experiment, or that heeds `caller.experiments` itself."""
+    _OPEN_TO_LIMITED_KEYS.add(endpoint)
+    return endpoint
 
 
-class _JsonRoute(APIRoute):
-    """Reads a declared body as JSON within limits, whatever `curl -d` has labelled it."""
+def _checking_experiments(endpoint: Endpoint) -> Endpoint:
+    """Refuse a limited key unless the request names experiments, and only those of the key.
+
+    A route is thus closed to such keys until its author says otherwise, and cannot forget them.
+    """
+    kinds = get_type_hints(endpoint, include_extras=True)
+    if "caller" not in kinds:
+        raise TypeError(f"{endpoint.__name__} must take a `caller`: a Reader, Writer or Admin.")
+    if endpoint in _OPEN_TO_LIMITED_KEYS:
+        return endpoint
+    in_path = [name for name, kind in kinds.items() if kind == ExperimentId]
+
+    @wraps(endpoint)
+    async def checked(**given: Any) -> Any:
+        caller: Caller = given["caller"]
+        if caller.experiments is not None:
+            models = [value for value in given.values() if isinstance(value, BaseModel)]
+            named = [getattr(one, field, None) for one in models for field in ("experiment", "id")]
+            named += [given[name] for name in in_path]
+            caller.must_cover([name for name in named if name is not None] or None)
+        return await endpoint(**given)
+
+    return checked
+
+
+class _ParsedRequest(Request):
+    """Hands FastAPI the body that `parse_body` has read."""
+
+    parsed: Any
+
+    async def json(self) -> Any:
+        return self.parsed
+
+
+class _Route(APIRoute):
+    def __init__(self, path: str, endpoint: Endpoint, **options: Any) -> None:
+        super().__init__(path, _checking_experiments(endpoint), **options)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
+        handle, declared = super().get_route_handler(), self.body_field
+        if not declared or getattr(declared.field_info, "media_type", "") != "application/json":
+            return handle
+        [needs] = [one.call for one in self.dependant.dependencies if isinstance(one.call, _Needs)]
 
         async def handler(request: Request) -> Response:
-            # Ignoring `?dry_run=true` or `?immediate=true` would do what the caller did not mean.
-            if request.scope["query_string"]:
-                raise errors.InvalidError("This route takes no query; put it in the JSON body.")
-            headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
-            request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
-            parsed = Request(request.scope, request.receive)
-            body, service = await parsed.body(), await _service(request)
+            await needs(request)
+            scope = request.scope
+            headers = [pair for pair in scope["headers"] if pair[0] != b"content-type"]
+            scope["headers"] = [*headers, (b"content-type", b"application/json")]
+            request = _ParsedRequest(scope, request.receive)
+            body, service = await request.body(), await _service(request)
             async with service.parsed.share(len(body) if len(body) > SMALL_BODY else 0):
-                if body:
-                    parsed._json = parse_json(body)
-                return await handle(parsed)
+                kind = declared.field_info.annotation
+                request.parsed = parse_body(kind, body, scope["query_string"])
+                return await handle(request)
 
-        body = self.body_field and self.body_field.field_info
-        return handler if getattr(body, "media_type", "") == "application/json" else handle
+        return handler
 
 
 def new_router(tag: str) -> APIRouter:
@@ -107,7 +140,7 @@ def new_router(tag: str) -> APIRouter:
         errors.RateLimitedError,
         errors.UnavailableError,
     )
-    return APIRouter(tags=[tag], responses=usual, route_class=_JsonRoute)
+    return APIRouter(tags=[tag], responses=usual, route_class=_Route)
 
 
 def json_reply(body: bytes | str, headers: dict[str, str] | None = None) -> Response:

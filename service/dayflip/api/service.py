@@ -1,4 +1,4 @@
-"""One worker's way to the experiments: its lanes, and what it remembers between requests."""
+"""One worker's way to the experiments: its pools, and what it remembers between requests."""
 
 import asyncio
 from collections.abc import Callable, Hashable, Mapping
@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from dayflip.analysis.engine import Analysis
 from dayflip.analysis.results import Assignment
 from dayflip.api.bodies import DAYS_BODY
-from dayflip.api.lanes import Budget, Gathering, Processes, Threads
-from dayflip.api.recent import Recent
+from dayflip.api.cache import Cache
+from dayflip.api.pools import Batches, Budget, Processes, Threads
 from dayflip.api.telemetry import Metrics
 from dayflip.errors import ConflictError
 from dayflip.experiments import assigning, lifecycle, reading
@@ -30,8 +30,10 @@ T = TypeVar("T")
 
 FRESH = 0.5
 """Seconds for which a worker may miss another's write: a stop, a revoked key or a new day."""
-ANALYSIS_LIFE, REPLY_LIFE = 240, 60
+ANALYSIS_LIFE = 240
 """Seconds. Days fall overdue with no write, so even one version's result grows stale."""
+REPLIES_KEPT = 8
+"""For each analysis: enough for the views on a page of the dashboard."""
 MIB = 2**20
 
 
@@ -42,39 +44,44 @@ class Answer(NamedTuple):
     """In seconds since 1970."""
 
 
-class _Study(NamedTuple):
+class _Analysed(NamedTuple):
     analysis: Analysis
     version: int
     size: int
     turn: asyncio.Lock
     """An analysis fits its models on first use, so its readers go one at a time."""
+    replies: LRUCache[Hashable, bytes]
 
 
 class ExperimentService:
     def __init__(self, settings: ServerSettings) -> None:
-        patience = settings.database_timeout
+        self.settings, patience = settings, settings.database_timeout
         self.database = Database(settings.database_url, patience)
         self.metrics = Metrics()
         self.heavy = Processes()
         # Parsed, a body takes some thirty times its bytes, and parsing pauses the event loop.
         self.parsed = Budget(DAYS_BODY, 6 * patience)
+        # Three pools, so that a repeated /assign never waits for a lock, nor a draw for a fit.
         self.lookups = Threads("lookup", 3, 2 * patience, brief=True)
-        self._draws = Threads("draw", 3, patience)
-        self._writes = Threads("write", 3, patience)
-        self._observations = Gathering[Observation, Receipt](
-            "observe", patience, partial(record_each, self.database)
+        self._writes = Threads("write", 8, patience)
+        self._reads = Threads("read", 3, 12 * patience)
+        self._observations = Batches[Observation, Receipt](
+            self._writes, partial(record_each, self.database)
         )
-        self._reads = Threads("read", 2, 12 * patience)
-        self._analyses = Threads("analysis", 2, 12 * patience)
-        self._experiments = Recent[Experiment](CONFIG_BUDGET, lambda one: config_weight(one.config))
+        self._experiments = Cache[Experiment](CONFIG_BUDGET, lambda one: config_weight(one.config))
         self._answers: LRUCache[Hashable, Answer] = LRUCache(20_000)
-        self._studies = Recent[_Study](64 * MIB, lambda study: study.size)
-        self._replies = Recent[bytes](24 * MIB, lambda reply: 2000 + len(reply))
+        self._analyses = Cache[_Analysed](64 * MIB, lambda one: one.size)
 
     async def read(
         self, work: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         return await self._reads.run(work, self.database, *args, **kwargs)
+
+    async def write(
+        self, work: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run a write that changes no existing experiment."""
+        return await self._writes.run(work, self.database, *args, **kwargs)
 
     async def change(
         self,
@@ -85,23 +92,31 @@ class ExperimentService:
     ) -> T:
         """Run a write to the experiment `name`, which this worker's next answer will reflect."""
         try:
-            return await self._writes.run(work, self.database, name, *args, **kwargs)
+            outcome = await self._writes.run(work, self.database, name, *args, **kwargs)
         finally:
-            self._experiments.forget(name)
+            self._experiments.expire(name)
+        # It may have been a stop, so not even an outage may bring the old state back.
+        self._experiments.forget(name)
+        return outcome
 
     async def observe(self, call: Observation) -> Receipt:
         try:
             return await self._observations.add(call)
         finally:
-            self._experiments.forget(call.experiment)
+            self._experiments.expire(call.experiment)
 
     async def create(self, config: Config, actor: str) -> Experiment:
-        return await self._writes.run(lifecycle.create, self.database, config, actor)
+        return await self.write(lifecycle.create, config, actor)
 
-    async def experiment(self, name: str, min_version: int = 0) -> Experiment:
+    async def experiment(
+        self, name: str, min_version: int = 0, *, through_outage: bool = False
+    ) -> Experiment:
         async def load() -> Experiment:
             return await self.lookups.run(reading.experiment, self.database, name)
 
+        if through_outage:
+            grace = self.settings.outage_grace
+            return await self._experiments.get_through_outage(name, FRESH, load, grace)
         found = await self._experiments.get(
             name, FRESH, load, lambda one: one.version >= min_version
         )
@@ -113,7 +128,7 @@ class ExperimentService:
         return found
 
     async def assign(self, name: str, market: str | None, day: date | None, state: State) -> Answer:
-        experiment = await self.experiment(name)
+        experiment = await self.experiment(name, through_outage=True)
         market, day = place_of(experiment.config, market, day)
         # Nothing but an immediate stop changes a day's answer.
         key = name, market, day, experiment.interrupted_at
@@ -126,9 +141,9 @@ class ExperimentService:
 
     async def assign_all(self, name: str, wanted: Mapping[Place, State]) -> list[Assignment]:
         try:
-            return await self._draws.run(assigning.assign, self.database, name, wanted)
+            return await self._writes.run(assigning.assign, self.database, name, wanted)
         finally:
-            self._experiments.forget(name)
+            self._experiments.expire(name)
 
     async def analysed(
         self,
@@ -139,30 +154,26 @@ class ExperimentService:
         **kwargs: P.kwargs,
     ) -> bytes:
         """`view` of the current analysis, as JSON. It is remembered by `view` and its arguments."""
-        version = (await self.experiment(name, min_version)).version
-
-        async def load() -> bytes:
-            study = await self._study(name, version)
-            async with study.turn:
-                return await self._analyses.run(
-                    lambda: _json(view(study.analysis, *args, **kwargs))
-                )
-
-        key = name, version, view, args, *kwargs.items()
-        return await self._replies.get(key, REPLY_LIFE, load)
-
-    async def _study(self, name: str, version: int) -> _Study:
-        async def load() -> _Study:
-            return await self._analyses.run(_load_study, self.database, name)
-
-        return await self._studies.get(
-            name, ANALYSIS_LIFE, load, lambda study: study.version >= version
+        experiment = await self.experiment(name, min_version)
+        found = await self._analyses.get(
+            # A deleted experiment's name may be used again.
+            (name, experiment.created_at),
+            ANALYSIS_LIFE,
+            partial(self.read, _load_analysis, name),
+            lambda one: one.version >= experiment.version,
         )
+        key = view, args, *kwargs.items()
+        if key not in found.replies:
+            async with found.turn:
+                if key not in found.replies:
+                    found.replies[key] = await self._reads.run(
+                        lambda: _json(view(found.analysis, *args, **kwargs))
+                    )
+        return found.replies[key]
 
     def close(self) -> None:
-        writing = self._draws, self._observations, self._writes
-        for lane in (self.lookups, *writing, self._reads, self._analyses):
-            lane.close()
+        for pool in (self.lookups, self._writes, self._reads, self.heavy):
+            pool.close()
         self.database.close()
 
 
@@ -171,14 +182,15 @@ def place_of(config: Config, market: str | None, day: date | None) -> Place:
     return market, day or config.clocks[market].day_at(datetime.now(UTC))
 
 
-def _load_study(database: Database, name: str) -> _Study:
+def _load_analysis(database: Database, name: str) -> _Analysed:
     snapshot = reading.snapshot(database, name)
     config = snapshot.experiment.config
     # The days, and the copies that fitting makes of them.
     day = 1500 + 4 * 8 * config.steps * len(config.columns)
     models = sum(20_000 + model.flat().nbytes for model in snapshot.learned.values())
     size = 30_000 + models + day * len(snapshot.days)
-    return _Study(snapshot.analysis(), snapshot.experiment.version, size, asyncio.Lock())
+    version = snapshot.experiment.version
+    return _Analysed(snapshot.analysis(), version, size, asyncio.Lock(), LRUCache(REPLIES_KEPT))
 
 
 def _json(record: BaseModel) -> bytes:

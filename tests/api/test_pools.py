@@ -2,7 +2,7 @@ import asyncio
 from contextlib import closing
 from threading import Event, Semaphore
 
-from dayflip.api.lanes import Gathering
+from dayflip.api.pools import Batches, Threads
 from dayflip.errors import UnavailableError
 
 
@@ -25,8 +25,8 @@ def gather(patience, release_after):
         release.set()
         return await asyncio.gather(*tasks, return_exceptions=True)
 
-    with closing(Gathering("test", patience, work)) as lane:
-        return asyncio.run(run(lane)), batches
+    with closing(Threads("test", 3, patience)) as threads:
+        return asyncio.run(run(Batches(threads, work))), batches
 
 
 def test_items_that_queue_up_are_worked_together_with_outcomes_of_their_own():

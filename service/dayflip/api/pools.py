@@ -1,15 +1,17 @@
-"""Where blocking work runs. Each kind has its own lane, so that none waits behind another."""
+"""Where blocking work runs, and how much of it may wait."""
 
 import asyncio
 import os
+import threading
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager, suppress
-from functools import partial
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from functools import cached_property, partial
 from typing import Generic, ParamSpec, TypeVar
 
 import anyio.to_process
+from anyio.from_thread import BlockingPortal, start_blocking_portal
 from threadpoolctl import threadpool_limits
 
 from dayflip.errors import UnavailableError
@@ -17,6 +19,9 @@ from dayflip.errors import UnavailableError
 P = ParamSpec("P")
 T = TypeVar("T")
 Item = TypeVar("Item")
+
+MAX_WAITING = 2000
+"""Jobs in hand in one pool of threads."""
 
 
 def busy() -> UnavailableError:
@@ -73,61 +78,71 @@ class Threads:
     """
 
     def __init__(self, name: str, count: int, patience: float, *, brief: bool = False) -> None:
-        self._pool = ThreadPoolExecutor(count, name)
-        self._backlog = Backlog(1000)
+        self.executor = ThreadPoolExecutor(count, name)
+        self._backlog = Backlog(MAX_WAITING)
         self._patience, self._brief = patience, brief
 
     async def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        with self._backlog.place():
-            return await self._outcome(self._pool.submit(work, *args, **kwargs))
+        return await self.outcome(partial(self.executor.submit, work, *args, **kwargs))
 
-    async def _outcome(self, job: Future[T]) -> T:
-        outcome = asyncio.wrap_future(job)
-        await asyncio.wait([outcome], timeout=self._patience)
-        if job.cancel() or (self._brief and not job.done()):
-            outcome.cancel()
-            raise busy()
-        return await outcome
+    async def outcome(self, submit: Callable[[], Future[T]]) -> T:
+        with self._backlog.place():
+            job = submit()
+            outcome = asyncio.wrap_future(job)
+            await asyncio.wait([outcome], timeout=self._patience)
+            if job.cancel() or (self._brief and not job.done()):
+                outcome.cancel()
+                raise busy()
+            return await outcome
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self.executor.shutdown(cancel_futures=True)
 
 
-class Gathering(Threads, Generic[Item, T]):
+class Batches(Generic[Item, T]):
     """Items that queue up go to `work` together, which gives each a result or an error."""
 
-    MOST = 32
+    MOST_ITEMS, MOST_THREADS = 32, 2
 
-    def __init__(
-        self, name: str, patience: float, work: Callable[[list[Item]], list[T | Exception]]
-    ) -> None:
-        super().__init__(name, 2, patience)
-        self._work = work
+    def __init__(self, threads: Threads, work: Callable[[list[Item]], list[T | Exception]]) -> None:
+        self._threads, self._work = threads, work
         self._waiting: deque[tuple[Item, Future[T]]] = deque()
+        self._lock, self._draining = threading.Lock(), 0
 
     async def add(self, item: Item) -> T:
-        with self._backlog.place():
-            job = Future[T]()
-            self._waiting.append((item, job))
-            self._pool.submit(self._take)
-            return await self._outcome(job)
+        return await self._threads.outcome(partial(self._submit, item))
 
-    def _take(self) -> None:
+    def _submit(self, item: Item) -> Future[T]:
+        job = Future[T]()
+        with self._lock:
+            self._waiting.append((item, job))
+            if self._draining < self.MOST_THREADS:
+                self._draining += 1
+                self._threads.executor.submit(self._drain)
+        return job
+
+    def _drain(self) -> None:
+        while taken := self._take():
+            try:
+                outcomes = self._work(list(taken.values()))
+            except Exception as error:
+                outcomes = [error for _ in taken]
+            for job, outcome in zip(taken, outcomes, strict=True):
+                if isinstance(outcome, Exception):
+                    job.set_exception(outcome)
+                else:
+                    job.set_result(outcome)
+
+    def _take(self) -> dict[Future[T], Item]:
         taken: dict[Future[T], Item] = {}
-        with suppress(IndexError):
-            while len(taken) < self.MOST:
+        with self._lock:
+            while self._waiting and len(taken) < self.MOST_ITEMS:
                 item, job = self._waiting.popleft()
                 if job.set_running_or_notify_cancel():
                     taken[job] = item
-        try:
-            outcomes = self._work(list(taken.values())) if taken else []
-        except Exception as error:
-            outcomes = [error for _ in taken]
-        for job, outcome in zip(taken, outcomes, strict=True):
-            if isinstance(outcome, Exception):
-                job.set_exception(outcome)
-            else:
-                job.set_result(outcome)
+            if not taken:
+                self._draining -= 1
+        return taken
 
 
 class Processes:
@@ -140,18 +155,29 @@ class Processes:
     def __init__(self) -> None:
         self._limiter = anyio.CapacityLimiter(1)
         self._backlog = Backlog(4)
+        self._opened = ExitStack()
+
+    @cached_property
+    def _portal(self) -> BlockingPortal:
+        # A loop of its own: with several workers on Windows, the server's cannot start processes.
+        return self._opened.enter_context(start_blocking_portal())
 
     async def run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        job = partial(work, *args, **kwargs)
+        job = partial(_politely, partial(work, *args, **kwargs))
+        in_process = partial(anyio.to_process.run_sync, cancellable=True, limiter=self._limiter)
         with self._backlog.place():
             try:
-                return await anyio.to_process.run_sync(
-                    _politely, job, cancellable=True, limiter=self._limiter
+                outcome: T = await asyncio.wrap_future(
+                    self._portal.start_task_soon(in_process, job)
                 )
             except anyio.BrokenWorkerProcess as error:
                 raise UnavailableError(
                     "The process doing this work died, perhaps for lack of memory."
                 ) from error
+        return outcome
+
+    def close(self) -> None:
+        self._opened.close()
 
 
 def _politely(job: Callable[[], T]) -> T:
