@@ -6,7 +6,14 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 from dayflip.stats import checks
-from dayflip.stats.intervals import PULL, Clusters, pairs_to_decide, running_intervals
+from dayflip.stats.intervals import (
+    PULL,
+    Clusters,
+    blocks_to_decide,
+    running_intervals,
+    shared_level,
+    shared_p_value,
+)
 from dayflip.stats.scores import Draws, arm_scores
 
 
@@ -54,8 +61,8 @@ def test_weights_are_given_up_when_the_effect_plainly_follows_them():
 @pytest.mark.parametrize("p", [0.5, 0.8])
 def test_scores_are_unbiased_whatever_the_predictions(p):
     action = np.array([0, 1])
-    draws = Draws(action, np.full(2, p), *[np.zeros(2, int)] * 3)
-    scores = arm_scores(np.array([3.0, 7.0]), draws, np.full(2, -40.0), np.full(2, 11.0))
+    draws = Draws(action, np.tile([1 - p, p], (2, 1)), *[np.zeros(2, int)] * 5)
+    scores = arm_scores(np.array([3.0, 7.0]), draws, np.array([[-40.0], [11.0]]))
     assert_allclose(scores @ [1 - p, p], [3, 7])
 
 
@@ -84,13 +91,13 @@ def test_running_intervals_rarely_ever_miss(noise):
     assert np.mean([(np.abs(centre) > radius).any() for centre, radius in intervals]) < 0.05
 
 
-def test_pairs_to_decide_is_when_such_pairs_would_decide():
+def test_blocks_to_decide_is_when_such_pairs_would_decide():
     means = np.tile([1.0, -1.0], 100)
     radius = running_intervals(means, np.ones(200), 0.95)[1]
-    assert 40 + pairs_to_decide(means[:40], 0.35, 0.95) == pytest.approx(
+    assert 40 + blocks_to_decide(means[:40], 0.35, 0.95) == pytest.approx(
         np.argmax(radius < 0.35), abs=4
     )
-    assert pairs_to_decide(means[:40], 0.001, 0.95) is None
+    assert blocks_to_decide(means[:40], 0.001, 0.95) is None
 
 
 def test_the_design_variance_equals_that_over_all_draws():
@@ -99,12 +106,14 @@ def test_the_design_variance_equals_that_over_all_draws():
 
     def draws(uniforms):
         u = np.repeat(uniforms, 2)
-        return Draws((np.where(np.arange(6) % 2, 1 - u, u) < p) * 1, p, yes, pair, yes)
+        action = (np.where(np.arange(6) % 2, 1 - u, u) < p) * 1
+        both = np.column_stack([1 - p, p])
+        return Draws(action, both, np.arange(6), pair, -both.min(1) / both.max(1), yes, yes)
 
     grid = itertools.product(np.arange(0.05, 1, 0.1), repeat=3)
-    spread = np.std([centred @ draws(uniforms).sign for uniforms in grid])
+    spread = np.std([centred @ draws(uniforms).sign() for uniforms in grid])
     seen = draws([0.1, 0.1, 0.1])
-    expected = 2 * stats.norm.sf(abs(centred @ seen.sign) / spread)
+    expected = 2 * stats.norm.sf(abs(centred @ seen.sign()) / spread)
     assert checks.by_design(values, seen, np.zeros(6, int)) == pytest.approx(expected)
 
 
@@ -113,3 +122,12 @@ def test_trend_is_the_least_squares_slope_with_no_smaller_error():
     slope, reference = checks.trend(means), stats.linregress(np.arange(15), means)
     assert slope.value == pytest.approx(reference.slope)
     assert reference.stderr * 0.9999 < slope.se < reference.stderr * 1.5
+
+
+@pytest.mark.parametrize("comparisons", [2, 5])
+def test_the_shared_level_is_dunnetts(comparisons):
+    arms = np.random.default_rng(8).normal(size=(comparisons + 1, 100_000))
+    largest = np.abs(arms[1:] - arms[0]).max(0) / np.sqrt(2)
+    each = shared_level(0.95, comparisons)
+    assert np.mean(largest < stats.norm.ppf((1 + each) / 2)) == pytest.approx(0.95, abs=0.002)
+    assert shared_p_value(1 - each, comparisons) == pytest.approx(0.05, abs=1e-4)

@@ -1,20 +1,18 @@
-"""Everything that can be said about an experiment from its days. Each fit is made once."""
+"""Everything that can be said about an experiment from its panel. Each fit is made once."""
 
-from collections.abc import Mapping, Sequence
-from datetime import UTC, date, datetime
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from dayflip.analysis import health
-from dayflip.analysis.forecasts import Forecaster
-from dayflip.analysis.ledger import Ledger, online
-from dayflip.analysis.measures import Estimate, Measure, effect_of
+from dayflip.analysis import breakdowns, health
+from dayflip.analysis.estimates import SIGN, Estimate, NotReady
+from dayflip.analysis.measures import Measures
 from dayflip.analysis.panel import Panel
 from dayflip.analysis.results import (
-    ByArm,
-    CurrentAllocation,
+    ArmEffect,
     DayCounts,
+    Lasting,
     MarketEffect,
     MetricEffect,
     Profiles,
@@ -22,11 +20,10 @@ from dayflip.analysis.results import (
     TimelinePoint,
 )
 from dayflip.analysis.verdict import Evidence, Guardrail, guardrails, verdict
-from dayflip.design.days import Day
-from dayflip.design.running import RunningStatistics
-from dayflip.design.setup import Metric, Setup
+from dayflip.design.setup import Metric
 from dayflip.errors import listed
-from dayflip.stats.arrays import present_mean
+from dayflip.fields import MINUTES_A_DAY, duration_of
+from dayflip.stats.arrays import divide, present_mean
 from dayflip.stats.intervals import holm
 
 WEIGHTING = (
@@ -36,100 +33,98 @@ WEIGHTING = (
 
 
 class Analysis:
-    """`days` come in any order, history included; `anchor` is the first date ever assigned."""
-
-    def __init__(
-        self,
-        setup: Setup,
-        days: Sequence[Day],
-        learned: Mapping[str, RunningStatistics],
-        *,
-        anchor: date | None,
-        version: int = 0,
-        now: datetime | None = None,
-        stopped: bool = False,
-    ) -> None:
-        self.setup, self.version = setup, version
-        self._learned, self._anchor, self._now = learned, anchor, now or datetime.now(UTC)
-        self.panel = Panel(setup, days, anchor, self._now.date(), stopped)
-        self._forecaster = Forecaster(self.panel)
+    def __init__(self, panel: Panel) -> None:
+        self.panel, self.setup, self.measures = panel, panel.setup, Measures(panel)
 
     def result(self, level: float = 0.95, market: str | None = None) -> Result:
         setup, panel, index = self.setup, self.panel, self._index(market)
-        within, reward = panel.within(market), self._reward.estimate(index)
-        metrics = [measure.estimate(index) for measure in self._metrics]
-        evidence = Evidence(reward, metrics, final=self._at_planned_end is self)
-        if (ended := self._at_planned_end) not in (None, self):
-            assert ended is not None
-            at_end = [measure.estimate(index) for measure in ended._metrics]
-            evidence = Evidence(ended._reward.estimate(index), at_end, final=True)
+        within, arm = panel.within(market), self._leading_arm(index)
+        reward, metrics, _ = self._evidence(index, arm)
+        arms = [self._arm_effect(level, index, one) for one in range(1, len(setup.arms))]
+        evidence = (self._at_planned_end or self)._evidence(index, arm)
+        evidence = evidence._replace(final=self._at_planned_end is not None)
         rails = guardrails(setup, evidence, level)
-        markets = self._markets(level, index, reward)
+        markets = self._markets(level, index, arm, reward)
         restored = self._without_exclusions if (panel.excluded & within).any() else None
+        days, steps = divmod(panel.randomisation.period_steps, setup.steps)
+        stated, ready = setup.carryover_minutes, isinstance(reward, Estimate) and reward
         return Result(
-            **dict(effect_of(reward, level)),
+            **dict(reward.effect(level)),
             experiment=setup.id,
             market=market,
-            version=self.version,
             level=level,
+            period=duration_of(days * MINUTES_A_DAY + steps * setup.step_length),
+            carryover=None if stated is None else duration_of(stated),
             verdict=verdict(
                 setup, evidence, rails, level, days_run=self._days_run, stopped=panel.stopped
             ),
-            online=online(panel, within),
+            lasting=arms[arm - 1].lasting,
+            arms=arms,
+            arm=setup.arms[arm],
+            by_hour=breakdowns.by_hour(ready, level) if ready else [],
+            since_switch=breakdowns.since_switch(ready, level) if ready else [],
+            overlaps=breakdowns.interactions(reward, level),
             days=self._counts(index),
-            allocation=markets[0].allocation if len(markets) == 1 else None,
             weighting=_weighting(markets),
-            metrics=_metric_effects(setup.metrics, metrics, rails, level),
+            metrics=arms[arm - 1].metrics,
             markets=markets,
-            without_exclusions=restored and effect_of(restored._reward.estimate(index), level),
+            without_exclusions=restored
+            and restored.measures.reward.estimate(index, arm).effect(level),
             warnings=health.warnings(panel, within, reward, metrics),
         )
 
-    def ledger(self, market: str | None = None) -> Ledger:
-        return Ledger(self.panel, self.panel.within(market))
-
     def timeline(self, level: float = 0.95, market: str | None = None) -> list[TimelinePoint]:
-        reward = self._reward.estimate(self._index(market))
-        return [] if isinstance(reward, str) else reward.timeline(level)
+        index = self._index(market)
+        reward = self.measures.reward.estimate(index, self._leading_arm(index))
+        return [] if isinstance(reward, NotReady) else reward.timeline(level)
 
     def profiles(self, market: str | None = None) -> Profiles:
         """Markets are averaged arm by arm, so that a large one's luck in the draw does not show."""
-        panel = self.panel
-        counted = panel.within(market) & panel.live & ~np.isnan(panel.means(self.setup.reward))
-        means = np.full((len(panel.spans), 2, self.setup.steps), np.nan)
-        for span, arms in zip(panel.spans, means, strict=True):
-            for arm in (0, 1):
-                days = counted[span] & (panel.draws.action[span] == arm)
-                arms[arm] = present_mean(panel.values[span, 0][days], 0)
-        control, treatment = (
-            [None if np.isnan(value) else value for value in steps]
-            for steps in present_mean(means, 0).tolist()
-        )
-        return Profiles(control=control, treatment=treatment)
+        panel, setup = self.panel, self.setup
+        counted = panel.within(market) & panel.live & ~np.isnan(panel.means(setup.reward))
+        columns = [setup.columns[name] for name in (setup.reward, setup.per) if name]
+        by_arm = {}
+        for arm, name in enumerate(setup.arms):
+            ran = counted[:, None] & (panel.randomisation.actions == arm)
+            values = np.where(ran[:, None], panel.values[:, columns], np.nan)
+            means = present_mean(np.array([present_mean(values[s], 0) for s in panel.spans]), 0)
+            steps = divide(means[0], means[1], np.nan) if setup.per else means[0]
+            by_arm[name] = [None if np.isnan(value) else value for value in steps.tolist()]
+        control, treatment, *_ = by_arm.values()
+        return Profiles(control=control, treatment=treatment, by_arm=by_arm)
 
     def _index(self, market: str | None) -> int | None:
         return None if market is None else self.setup.market_index(market)
 
-    @cached_property
-    def _reward(self) -> Measure:
-        return Measure.of_mean(self._forecaster, self.setup.reward, self.setup.direction)
+    def _leading_arm(self, index: int | None) -> int:
+        def gain(arm: int) -> float:
+            reward = self.measures.reward.estimate(index, arm)
+            ready = isinstance(reward, Estimate) and reward
+            return SIGN[self.setup.direction] * ready.mean.value if ready else -np.inf
 
-    @cached_property
-    def _metrics(self) -> list[Measure]:
-        return [
-            Measure.of_ratio(self._forecaster, metric.top, metric.per, metric.direction)
-            if metric.per
-            else Measure.of_mean(self._forecaster, metric.top, metric.direction)
-            for metric in self.setup.metrics
-        ]
+        return max(range(1, len(self.setup.arms)), key=gain)
 
-    def _with_days(self, days: list[Day], *, stopped: bool) -> "Analysis":
-        return Analysis(self.setup, days, {}, anchor=self._anchor, now=self._now, stopped=stopped)
+    def _evidence(self, index: int | None, arm: int) -> Evidence:
+        metrics = [measure.estimate(index, arm) for measure in self.measures.metrics]
+        return Evidence(self.measures.reward.estimate(index, arm), metrics, final=False)
+
+    def _arm_effect(self, level: float, index: int | None, arm: int) -> ArmEffect:
+        reward, metrics, _ = self._evidence(index, arm)
+        evidence = (self._at_planned_end or self)._evidence(index, arm)
+        rails = guardrails(self.setup, evidence._replace(final=bool(self._at_planned_end)), level)
+        lasting = self.measures.reward.lasting.estimate(index, arm).effect(level)
+        return ArmEffect(
+            **dict(reward.effect(level)),
+            id=self.setup.arms[arm],
+            lasting=Lasting(
+                **dict(lasting), carryover=duration_of(self.measures.scorer.lasting_minutes)
+            ),
+            metrics=_metric_effects(self.setup.metrics, metrics, rails, level),
+        )
 
     @cached_property
     def _without_exclusions(self) -> "Analysis":
-        days = [day._replace(excluded=None) for day in self.panel.days]
-        return self._with_days(days, stopped=self.panel.stopped)
+        return Analysis(replace(self.panel, excluded=np.zeros_like(self.panel.excluded)))
 
     @cached_property
     def _first_date(self) -> int:
@@ -171,45 +166,43 @@ class Analysis:
             return None
         if not (panel.observed & ~inside).any():
             return self
-        return self._with_days([panel.days[row] for row in np.flatnonzero(inside)], stopped=True)
+        return Analysis(replace(panel.take(inside), stopped=True))
 
     def _counts(self, index: int | None) -> DayCounts:
         panel = self.panel
         span = slice(None) if index is None else panel.spans[index]
-        counts = self._reward.counts
-        control, treatment = (counts.sum(0) if index is None else counts[index]).tolist()
+        # Rounding the running total keeps the arms' days adding up to the days that count.
+        totals = self.measures.reward.shares[span].sum(0).cumsum().round()
+        counts = np.diff(totals, prepend=0).astype(int).tolist()
         observed, live = panel.observed[span], panel.live[span]
         return DayCounts(
-            treatment=treatment,
-            control=control,
+            treatment=sum(counts[1:]),
+            control=counts[0],
+            by_arm=dict(zip(self.setup.arms, counts, strict=True)),
             pending=int(panel.pending[span].sum()),
-            left_out=int((observed & live).sum()) - control - treatment,
+            left_out=int((observed & live).sum()) - sum(counts),
             history=int((~live).sum()),
         )
 
     def _markets(
-        self, level: float, only: int | None, pooled: Estimate | str
+        self, level: float, only: int | None, arm: int, pooled: Estimate | NotReady
     ) -> list[MarketEffect]:
-        setup, panel = self.setup, self.panel
-        rows = np.empty(0, dtype=np.int64) if isinstance(pooled, str) else pooled.rows
+        panel = self.panel
+        rows = np.empty(0, dtype=np.int64) if isinstance(pooled, NotReady) else pooled.rows
         shares = np.bincount(panel.market[rows], None, len(panel.spans)) / max(len(rows), 1)
         indices = range(len(panel.spans)) if only is None else [only]
-        markets = []
-        for index in indices:
-            name, assigned = setup.markets[index].id, int(panel.live[panel.spans[index]].sum())
-            adaptive = self._learned[name].allocation(setup, assigned) if assigned else None
-            probability, sigma = adaptive[0] if adaptive else (0.5, None)
-            estimate = pooled if len(indices) == 1 else self._reward.estimate(index)
-            markets.append(
-                MarketEffect(
-                    **dict(effect_of(estimate, level)),
-                    id=name,
-                    weight=float(shares[index]),
-                    days=self._counts(index),
-                    allocation=CurrentAllocation(probability=probability, sigma=ByArm.of(sigma)),
-                )
+        return [
+            MarketEffect(
+                **dict(estimate.effect(level)),
+                id=self.setup.markets[index].id,
+                weight=float(shares[index]),
+                days=self._counts(index),
             )
-        return markets
+            for index in indices
+            for estimate in [
+                pooled if len(indices) == 1 else self.measures.reward.estimate(index, arm)
+            ]
+        ]
 
 
 def _weighting(markets: list[MarketEffect]) -> str:
@@ -221,11 +214,11 @@ def _weighting(markets: list[MarketEffect]) -> str:
 
 def _metric_effects(
     metrics: list[Metric],
-    estimates: list[Estimate | str],
+    estimates: list[Estimate | NotReady],
     rails: dict[str, Guardrail],
     level: float,
 ) -> list[MetricEffect]:
-    effects = [effect_of(estimate, level) for estimate in estimates]
+    effects = [estimate.effect(level) for estimate in estimates]
     adjusted = holm(np.array([1.0 if one.p_value is None else one.p_value for one in effects]))
     return [
         MetricEffect(

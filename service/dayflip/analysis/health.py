@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dayflip.analysis.ledger import ran_other_arm
-from dayflip.analysis.measures import Estimate
+from dayflip.analysis.estimates import Estimate, NotReady
 from dayflip.analysis.panel import Panel
 from dayflip.analysis.results import HealthWarning
 from dayflip.errors import listed
@@ -21,7 +20,7 @@ METRIC_GAPS = 0.2
 
 
 def warnings(
-    panel: Panel, within: Bools, reward: Estimate | str, metrics: list[Estimate | str]
+    panel: Panel, within: Bools, reward: Estimate | NotReady, metrics: list[Estimate | NotReady]
 ) -> list[HealthWarning]:
     found = [*_records(panel, within), *_missing_by_arm(panel, within)]
     if isinstance(reward, Estimate):
@@ -41,9 +40,9 @@ def warnings(
     return found
 
 
-def has_gaps(metric: Estimate, reward: Estimate | str) -> bool:
+def has_gaps(metric: Estimate, reward: Estimate | NotReady) -> bool:
     """Whether a metric lacks too many of the reward's days, or lacks them by arm."""
-    if isinstance(reward, str):
+    if isinstance(reward, NotReady):
         return False
     panel, rows = reward.measure.panel, reward.rows
     gone = np.isnan(metric.measure.outcome[rows]) * 1.0
@@ -55,16 +54,14 @@ def _named(panel: Panel, rows: Ints) -> str:
     """The first few of some days, for a message."""
     several = len(panel.spans) > 1
     names = [
-        f"{day.day} in {day.market}" if several else str(day.day)
-        for day in (panel.days[row] for row in rows)
+        f"{day} in {market}" if several else str(day) for market, day in map(panel.place, rows)
     ]
     return listed(names, 5)
 
 
 def _records(panel: Panel, within: Bools) -> Iterator[HealthWarning]:
     counted = np.flatnonzero(within & panel.live & ~panel.excluded)
-    wrong = np.array([row for row in counted.tolist() if ran_other_arm(panel, row)], dtype=np.int64)
-    if len(wrong):
+    if len(wrong := counted[panel.wrong_arm[counted]]):
         yield HealthWarning(
             code="wrong_arm",
             message=f"The platform ran the other arm on {_named(panel, wrong)}.",
@@ -88,7 +85,7 @@ def _records(panel: Panel, within: Bools) -> Iterator[HealthWarning]:
 def _missing_by_arm(panel: Panel, within: Bools) -> Iterator[HealthWarning]:
     # Judged by date alone: counting recent days only once they report would favour the faster arm.
     due = panel.dates < panel.present - panel.setup.deadline_days
-    waiting = np.isin(panel.draws.pair, panel.draws.pair[panel.pending & ~due])
+    waiting = np.isin(panel.draws.block, panel.draws.block[panel.pending & ~due])
     rows = np.flatnonzero(within & panel.live & (panel.observed | panel.overdue) & (due | ~waiting))
     gone = (panel.overdue | panel.sparse | panel.excluded)[rows]
     missing = np.where(gone, 1.0, panel.missing_steps[rows] / panel.setup.steps)
@@ -112,7 +109,9 @@ def _covariate_moved(panel: Panel, reward: Estimate) -> Iterator[HealthWarning]:
         known = rows[~np.isnan(column[rows])]
         market, draws = panel.market[known], panel.draws.take(known)
         values = checks.standard_within(column[known], market)
-        if checks.association(values, draws.sign, market, draws.pair) < ALPHA / len(names):
+        if checks.association(values, draws.sign(reward.arm), market, draws.block) < ALPHA / len(
+            names
+        ):
             yield HealthWarning(
                 code="covariate_moved",
                 message=f"The policy seems to move {name}, which the result is adjusted for.",
@@ -125,17 +124,17 @@ def _carry_over(panel: Panel, reward: Estimate) -> Iterator[HealthWarning]:
     """Only a block's first day tells: on its second, yesterday's arm follows from today's."""
     draws, rows = panel.draws, reward.rows[reward.rows > 0]
     follows = (np.diff(panel.dates) == 1) & (np.diff(panel.market) == 0) & panel.live[:-1]
-    rows = rows[(follows & ~(draws.paired[1:] & (np.diff(draws.pair) == 0)))[rows - 1]]
+    rows = rows[(follows & ~((draws.correlation[1:] < 0) & (np.diff(draws.block) == 0)))[rows - 1]]
     if not len(rows):
         return
-    steps, cells = panel.steps(panel.setup.reward)[rows], 2 * panel.market + draws.action
+    steps, cells = panel.steps(panel.setup.reward)[rows], draws.arms * panel.market + draws.action
     signals = [_residuals(reward)[rows]]
     if steps.shape[1] >= 4:
         # What wears off within hours shows in the opening steps long before it does in the mean.
         opening = steps[:, : -(-steps.shape[1] // 8)].mean(1) - steps.mean(1)
         weekend = (panel.dates[rows] - 1) % 7 >= 5
         signals.append(checks.standard_within(opening, 2 * panel.market[rows] + weekend))
-    yesterday = draws.sign[rows - 1], panel.market[rows], draws.pair[rows]
+    yesterday = draws.sign(reward.arm)[rows - 1], panel.market[rows], draws.block[rows]
     least = min(
         checks.association(checks.standard_within(signal, cells[rows]), *yesterday)
         for signal in signals
@@ -170,14 +169,14 @@ def _fading_effect(panel: Panel, reward: Estimate) -> Iterator[HealthWarning]:
 def _outlying_day(panel: Panel, reward: Estimate) -> Iterator[HealthWarning]:
     residuals = _residuals(reward)
     rows = np.flatnonzero(~np.isnan(residuals))
-    cells = 2 * panel.market[rows] + panel.draws.action[rows]
+    cells = panel.draws.arms * panel.market[rows] + panel.draws.action[rows]
     odd, outcome = np.zeros(len(residuals), dtype=bool), reward.measure.outcome[rows]
     # A day that the model knew to be hard, such as a holiday, is allowed a larger miss.
-    surprises = residuals * np.sqrt(reward.measure.forecasts.weight.clip(0, 1))
+    surprises = residuals * np.sqrt(reward.measure.scored.weight.clip(0, 1))
     odd[rows] = checks.outlying(surprises[rows], cells, ALPHA, OUTLYING_SPREADS)
     odd[rows] &= checks.beyond_skew(outcome, outcome - residuals[rows], panel.market[rows])
     rows = reward.rows
-    pull = np.abs(residuals[rows] * panel.draws.sign[rows] * reward.weight) / len(rows)
+    pull = np.abs(residuals[rows] * panel.draws.sign(reward.arm)[rows] * reward.weight) / len(rows)
     if len(found := rows[odd[rows] & (pull > reward.mean.se / 2)]):
         yield HealthWarning(
             code="outlying_day",
@@ -189,5 +188,4 @@ def _outlying_day(panel: Panel, reward: Estimate) -> Iterator[HealthWarning]:
 
 def _residuals(reward: Estimate) -> Floats:
     """Every day's distance from the prediction for the arm that it was given."""
-    measure = reward.measure
-    return measure.outcome - np.choose(measure.panel.draws.action, measure.forecasts.left_out)
+    return reward.measure.scored.residual

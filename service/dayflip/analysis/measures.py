@@ -1,231 +1,167 @@
-"""The effect on one measure, a mean or a ratio, over any choice of markets."""
+"""The scores of one measure, a mean or a ratio, and its estimates for any market and arm."""
 
-from dataclasses import dataclass
-from datetime import date
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from dayflip.analysis.forecasts import Forecaster, Forecasts
+from dayflip.analysis.day_scores import DayScorer
+from dayflip.analysis.estimates import ROUNDING, Estimate, NotReady
 from dayflip.analysis.panel import Panel
-from dayflip.analysis.results import Decision, Effect, Interval, Relative, Sequential, TimelinePoint
+from dayflip.analysis.scores import Scored, Scorer, Scores
 from dayflip.design.setup import Direction
+from dayflip.fields import MINUTES_A_DAY
 from dayflip.stats.arrays import Floats, Ints, divide
-from dayflip.stats.intervals import Clusters, Mean, running_intervals
-from dayflip.stats.scores import arm_scores
-
-ROUNDING = 1e-13
-"""No error is reported below this share of the level, where floating point would make one up."""
-SIGN: dict[Direction, int] = {"higher": 1, "lower": -1}
-"""Turns an effect so that more is better."""
 
 
-class Scores(NamedTuple):
-    """(2, days) scores for control and treatment, NaN for a day that has none."""
+class Measures:
+    """Makes a panel's measures, and scores each column once however many use it."""
 
-    headline: Floats
-    forward: Floats
+    def __init__(self, panel: Panel) -> None:
+        self.panel = panel
+        self.scorer: Scorer = DayScorer(panel)
+        self._columns: dict[tuple[str, bool], Scored] = {}
 
-    @classmethod
-    def of(cls, panel: Panel, outcome: Floats, forecasts: Forecasts) -> Self:
-        return cls(
-            *(
-                arm_scores(outcome, panel.draws, *predicted)
-                for predicted in (forecasts.left_out, forecasts.forward)
-            )
+    @cached_property
+    def reward(self) -> "Measure":
+        setup = self.panel.setup
+        return self.of(setup.reward, setup.per, setup.direction, detail=True)
+
+    @cached_property
+    def metrics(self) -> list["Measure"]:
+        return [self.of(one.top, one.per, one.direction) for one in self.panel.setup.metrics]
+
+    def of(
+        self, column: str, per: str | None, direction: Direction, *, detail: bool = False
+    ) -> "Measure":
+        """A column's mean, or its ratio to the column `per`."""
+        panel = self.panel
+        if per is None:
+            scored = self._column(column, detail)
+            return Measure(panel, self.scorer, direction, panel.means(column), scored)
+        # The model predicts top − rate × bottom: errors in two separate models would not cancel.
+        bottom = self.of(per, None, direction, detail=detail)
+        both = ~np.isnan(panel.means(column) + bottom.outcome)
+        above, below = (
+            np.bincount(panel.market[both], values[both], len(panel.spans))
+            for values in (panel.means(column), bottom.outcome)
         )
+        rate, size = divide(above, below)[panel.market], panel.reported(per)
+        excess = panel.reported(column) - rate[:, None] * size
+        own, shared = self.scorer.score(excess, size, detail=detail), bottom.scored
+        top = own._replace(stated=own.stated.plus(shared.stated, rate))
+        if own.detail and shared.detail:
+            # The rest stay those of the excess, which is the ratio's effect times the bottom.
+            lasting = own.detail.lasting.plus(shared.detail.lasting, rate)
+            top = top._replace(detail=own.detail._replace(lasting=lasting))
+        return Measure(panel, self.scorer, direction, panel.filled(excess).mean(1), top, bottom)
+
+    def _column(self, column: str, detail: bool) -> Scored:
+        setup = self.panel.setup
+        detail |= column in (setup.reward, setup.per)
+        if (column, detail) not in self._columns:
+            steps = self.panel.reported(column)
+            self._columns[column, detail] = self.scorer.score(steps, steps, detail=detail)
+        return self._columns[column, detail]
 
 
 @dataclass(frozen=True)
 class Measure:
-    """A column's daily scores, with those of a second column if it is a ratio."""
-
     panel: Panel
+    scorer: Scorer
     direction: Direction
     outcome: Floats
-    """The daily means that `forecasts` predict."""
-    forecasts: Forecasts
-    top: Scores
+    """The daily means that the model predicts; NaN on a day that does not count."""
+    scored: Scored
     bottom: "Measure | None" = None
+    """Of a ratio."""
+    is_lasting: bool = False
+    _estimates: dict[tuple[int | None, int], Estimate | NotReady] = field(
+        default_factory=dict, init=False
+    )
 
-    @classmethod
-    def of_mean(cls, forecaster: Forecaster, column: str, direction: Direction) -> Self:
-        panel, forecasts = forecaster.panel, forecaster.column(column)
-        outcome = panel.means(column)
-        return cls(panel, direction, outcome, forecasts, Scores.of(panel, outcome, forecasts))
+    @cached_property
+    def lasting(self) -> Self:
+        """The reward again, allowing for more carry-over than was stated."""
+        assert self.scored.detail
+        scored = self.scored._replace(stated=self.scored.detail.lasting)
+        bottom = self.bottom and self.bottom.lasting
+        return replace(self, scored=scored, bottom=bottom, is_lasting=True)
 
-    @classmethod
-    def of_ratio(cls, forecaster: Forecaster, top: str, per: str, direction: Direction) -> Self:
-        """Predicts top − rate × bottom: errors in two separate models would not cancel."""
-        panel, bottom = forecaster.panel, cls.of_mean(forecaster, per, direction)
-        both = ~np.isnan(panel.means(top) + bottom.outcome)
-        above, below = (
-            np.bincount(panel.market[both], values[both], len(panel.spans))
-            for values in (panel.means(top), bottom.outcome)
-        )
-        rate = divide(above, below)[panel.market]
-        excess = panel.means(top) - rate * bottom.outcome
-        forecasts = forecaster.forecast(excess)
-        parts = zip(Scores.of(panel, excess, forecasts), bottom.top, strict=True)
-        scores = Scores(*(own + rate * shared for own, shared in parts))
-        return cls(panel, direction, excess, forecasts, scores, bottom)
+    @property
+    def carryover_days(self) -> int:
+        """How many later days a day's score draws on. Part of a day does not count."""
+        stated = self.panel.setup.carryover_minutes or 0
+        return int((self.scorer.lasting_minutes if self.is_lasting else stated) // MINUTES_A_DAY)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """(days, arms): the share of each day that counts, by the arm that ran."""
+        panel = self.panel
+        ran = panel.randomisation.actions[..., None] == np.arange(panel.draws.arms)
+        return np.asarray(ran.mean(1) * (panel.live & ~np.isnan(self.outcome))[:, None])
 
     @cached_property
     def counts(self) -> Ints:
-        """(markets, 2) days that count, by arm."""
-        panel, markets = self.panel, len(self.panel.spans)
-        rows = panel.live & ~np.isnan(self.outcome)
-        cells = np.bincount(2 * panel.market[rows] + panel.draws.action[rows], None, 2 * markets)
-        return cells.reshape(markets, 2)
+        """(markets, arms) days that count on which the arm ran."""
+        counts = np.zeros((len(self.panel.spans), self.panel.draws.arms), dtype=np.int64)
+        np.add.at(counts, self.panel.market, self.shares > 0)
+        return counts
 
-    def estimate(self, market: int | None = None) -> "Estimate | str":
-        """Over one market or all; or the reason why there is nothing to say yet.
+    def estimate(self, market: int | None = None, arm: int = 1) -> Estimate | NotReady:
+        """An arm against the baseline, over one market or all, on the days that offered the arm.
 
-        A market joins the pool once each of its arms has two days.
+        A market joins the pool once both arms have two days, in two blocks or more.
         """
+        if (market, arm) not in self._estimates:
+            self._estimates[market, arm] = self._estimate(market, arm)
+        return self._estimates[market, arm]
+
+    def _estimate(self, market: int | None, arm: int) -> Estimate | NotReady:
         panel = self.panel
+        if self.is_lasting and not self.scorer.lasting_minutes:
+            return NotReady("Arms that strictly alternate cannot show a longer carry-over.")
         span = slice(0, len(self.outcome)) if market is None else panel.spans[market]
-        ready = self.counts.min(1) >= 2
-        counted = panel.live[span] & ~np.isnan(self.outcome[span]) & ready[panel.market[span]]
-        rows = span.start + np.flatnonzero(counted)
+        rows = self._rows(span, arm)
         if not len(rows):
-            if market is None and len(panel.spans) > 1:
-                return "No market has two observed days in each arm yet."
-            control, treatment = self.counts[market or 0]
-            return (
-                f"Each arm needs two observed days; treatment has {treatment} and control has"
-                f" {control}."
-            )
-        headline, forward = (scores[:, rows] for scores in self.top)
+            return NotReady(self._shortfall(market, arm))
+        headline, forward = _contrast(self.scored.stated, arm, rows)
         if self.bottom is not None:
             # A ratio of means is, to first order, a mean of these.
-            below, below_forward = (scores[:, rows] for scores in self.bottom.top)
+            below, below_forward = _contrast(self.bottom.scored.stated, arm, rows)
             size = below.mean(1, keepdims=True)
-            seen = np.bincount(panel.draws.action[rows], self.bottom.outcome[rows] != 0)
+            seen = (self.bottom.outcome[rows] != 0) @ self.shares[rows][:, [0, arm]]
             if not seen.all() or (np.abs(size) <= ROUNDING * np.abs(below).max()).any():
-                return "The bottom of the ratio is zero so far in one arm."
+                return NotReady("The bottom of the ratio is zero so far in one arm.")
             ratio = headline.mean(1, keepdims=True) / size
             headline = ratio + (headline - ratio * below) / size
             forward = ratio + (forward - ratio * below_forward) / size
-        return Estimate(self, span, rows, headline, forward)
+        return Estimate(self, arm, span, rows, Scores(headline, forward))
 
+    def _rows(self, span: slice, arm: int) -> Ints:
+        panel, markets = self.panel, len(self.panel.spans)
+        scored = self.scored.stated.headline[0, span] + self.outcome[span]
+        offered = panel.draws.probability[span, arm] > 0
+        rows = span.start + np.flatnonzero(panel.live[span] & offered & ~np.isnan(scored))
+        market, block = panel.market[rows], panel.draws.block[rows]
+        opens = (np.diff(block, prepend=0) != 0) | (np.diff(market, prepend=-1) != 0)
+        ready = (self.counts[:, [0, arm]].min(1) >= 2) & (np.bincount(market, opens, markets) >= 2)
+        return np.asarray(rows[ready[market]])
 
-class Estimate:
-    """`rows` are the days of the panel that it rests on, and `scores` their effects."""
-
-    def __init__(
-        self, measure: Measure, span: slice, rows: Ints, arms: Floats, forward: Floats
-    ) -> None:
-        self.measure, self.rows, self._span = measure, rows, span
-        self._arms, self._forward = arms, forward
-        panel = measure.panel
-        self.scores, self._control = arms[1] - arms[0], arms[0]
-        self.clusters = Clusters.of(panel.market[rows], panel.draws.pair[rows])
-        self.weight = measure.forecasts.weight[rows]
-        if np.ptp(self.weight):
-            self.weight = self.clusters.bounded(self.scores, self.weight)
-        self.baseline = self.clusters.mean(self._control)
-        self._least = ROUNDING * abs(self.baseline.value)
-        mean = self.clusters.mean(self.scores, self.weight)
-        self.mean = mean._replace(se=max(mean.se, self._least))
-
-    def beyond(self, share: float) -> "Estimate":
-        """The effect less `share` of the size of control's mean, which may be near zero."""
-        factor = np.array([[1 + share * np.sign(self.baseline.value)], [1]])
-        return Estimate(
-            self.measure, self._span, self.rows, factor * self._arms, factor * self._forward
+    def _shortfall(self, market: int | None, arm: int) -> str:
+        if market is None and len(self.panel.spans) > 1:
+            return "No market has enough observed days in each arm yet."
+        counts, names = self.counts[market or 0], self.panel.setup.arms
+        if counts[[0, arm]].min() >= 2:
+            days = 2 * self.panel.randomisation.block_days + self.carryover_days
+            return f"This period and carry-over need about {days} observed days."
+        return (
+            f"Each arm needs two observed days; {names[arm]} has {counts[arm]} and {names[0]} has"
+            f" {counts[0]}."
         )
 
-    def effect(self, level: float) -> Effect:
-        return Effect(
-            status="ready",
-            estimate=self.mean.value,
-            se=self.mean.se,
-            ci=self.mean.interval(level),
-            p_value=self.mean.p_value,
-            baseline=self.baseline.value,
-            relative=self.relative(level),
-            sequential=self.sequential(level),
-        )
 
-    @cached_property
-    def _size(self) -> float | None:
-        """The baseline's size, if it is far enough from zero to divide by."""
-        size = abs(self.baseline.value)
-        return size if size > 2 * self.baseline.se and size > 1e-100 else None
-
-    def relative(self, level: float) -> Relative:
-        """By the delta method."""
-        if self._size is None:
-            return Relative()
-        ratio = self.mean.value / self.baseline.value
-        spread = self.clusters.mean(self.scores - ratio * self._control, self.weight)
-        share = Mean(
-            self.mean.value / self._size, max(spread.se, self._least) / self._size, spread.freedom
-        )
-        return Relative(estimate=share.value, ci=share.interval(level))
-
-    @cached_property
-    def settled(self) -> tuple[Ints, Floats, Floats]:
-        """The pairs of dates that are over, in order, with their forward scores' sums and counts.
-
-        The sequence halts at a day that is still due, so a slow report cannot pick the order.
-        """
-        panel, span = self.measure.panel, self._span
-        pair = panel.draws.pair[self.rows]
-        due = panel.draws.pair[span][panel.pending[span] & ~panel.overdue[span]]
-        latest = panel.dates[span][panel.live[span]].max()
-        end = pair.max() + 1 if panel.stopped else (latest + 1 - panel.origin) // 2
-        scores = self._forward[1] - self._forward[0]
-        known = (pair < due.min(initial=end)) & ~np.isnan(scores)
-        pairs, index = np.unique(pair[known], return_inverse=True)
-        totals, sizes = np.bincount(index, scores[known]), np.bincount(index)
-        return pairs, totals.astype(float), sizes.astype(float)
-
-    def _running(self, level: float) -> list[Interval | None]:
-        _, totals, sizes = self.settled
-        if not len(sizes):
-            return []
-        centre, radius = running_intervals(totals, sizes, level)
-        radius = np.maximum(radius, 10 * self._least)
-        ends = zip((centre - radius).tolist(), (centre + radius).tolist(), strict=True)
-        return [(low, high) if high < np.inf else None for low, high in ends]
-
-    def sequential(self, level: float) -> Sequential:
-        interval = next(reversed(self._running(level)), None)
-        if interval is None:
-            return Sequential()
-        relative = (interval[0] / self._size, interval[1] / self._size) if self._size else None
-        decision = decide(interval, self.measure.direction)
-        return Sequential(ci=interval, decision=decision, relative_ci=relative)
-
-    def timeline(self, level: float) -> list[TimelinePoint]:
-        panel = self.measure.panel
-        pair, dates = panel.draws.pair[self.rows], panel.dates[self.rows]
-        running = dict(zip(self.settled[0].tolist(), self._running(level), strict=True))
-        mass, totals = (self.clusters.sums(self.weight * of) for of in (1.0, self.scores))
-        points, sequential = [], None
-        for count, number in enumerate(np.unique(pair).tolist(), 1):
-            so_far = Mean.of_cells(totals[:, :count], mass[:, :count])
-            sequential = running.get(number, sequential)
-            points.append(
-                TimelinePoint(
-                    day=date.fromordinal(dates[pair == number].max()),
-                    estimate=so_far.value,
-                    ci=so_far.interval(level) if count > 1 else None,
-                    sequential_ci=sequential,
-                )
-            )
-        return points
-
-
-def decide(interval: Interval, direction: Direction) -> Decision:
-    low, high = sorted(SIGN[direction] * end for end in interval)
-    return "better" if low > 0 else "worse" if high < 0 else "continue"
-
-
-def effect_of(estimate: Estimate | str, level: float) -> Effect:
-    if isinstance(estimate, str):
-        return Effect(status="collecting", reason=estimate)
-    return estimate.effect(level)
+def _contrast(scores: Scores, arm: int, rows: Ints) -> Scores:
+    """The baseline's scores and then the arm's, on some days."""
+    return Scores(*(of[[[0], [arm]], rows] for of in scores))

@@ -1,113 +1,211 @@
-"""An experiment's days as arrays, in order of market and then date."""
+"""An experiment's days as plain arrays, with the way in which their arms were drawn."""
 
-from collections.abc import Sequence
-from datetime import date
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from datetime import date, datetime
 from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 
+from dayflip.analysis.randomisation import Randomisation, declared, drawn_here
 from dayflip.design.days import Day, first_state
+from dayflip.design.periods import Rhythm
 from dayflip.design.setup import Setup
 from dayflip.design.trajectory import aligned, mostly_missing
-from dayflip.stats.arrays import Bools, Floats, present_mean
+from dayflip.stats.arrays import Bools, Floats, Ints, present_mean
 from dayflip.stats.profile import fill_steps
 from dayflip.stats.scores import Draws
 
+Overlaps = Mapping[str, Mapping[tuple[str, date], Floats]]
+"""For other experiments: by market and day, the share of each step that ran off their baseline."""
 
+
+@dataclass(frozen=True, eq=False)
 class Panel:
-    """Every array has one entry a day of `days`; dates are ordinals."""
+    """Every array has one entry a day, in order of market and then date. Dates are ordinals."""
 
-    def __init__(
-        self, setup: Setup, days: Sequence[Day], anchor: date | None, today: date, stopped: bool
-    ) -> None:
-        self.setup, self.stopped = setup, stopped
+    setup: Setup
+    market: Ints
+    dates: Ints
+    values: Floats
+    """(days, columns, steps), NaN where nothing was observed."""
+    first_states: Floats
+    """(days, states)."""
+    randomisation: Randomisation
+    observed: Bools
+    excluded: Bools
+    pending: Bools
+    """Assigned, and still to be reported."""
+    cut: Bools
+    """A stop overrode the draw. The steps that it overrode are NaN in `values`."""
+    wrong_arm: Bools
+    """The platform says that it ran another arm."""
+    missing_steps: Floats
+    """How many of the reward's steps were sent as null; a skipped hour is not one."""
+    present: int
+    """The date against which a day counts as overdue."""
+    stopped: bool
+    overlaps: Mapping[str, Floats] = field(default_factory=dict)
+    """(days, steps) for each other experiment: the share that it ran off its baseline."""
+
+    @classmethod
+    def of_days(
+        cls,
+        setup: Setup,
+        days: Sequence[Day],
+        *,
+        rhythm: Rhythm,
+        anchor: date | None,
+        now: datetime,
+        stopped: bool = False,
+        overlaps: Overlaps | None = None,
+    ) -> Self:
+        """From days that dayflip drew, and history. `anchor` is the first date ever assigned."""
+        days = in_order(setup, days)
         number = {market: index for index, market in enumerate(setup.clocks)}
-        market = np.array([number[day.market] for day in days], dtype=np.int64)
         dates = np.array([day.day.toordinal() for day in days], dtype=np.int64)
-        order = np.lexsort((dates, market))
-        self.days = days = [days[row] for row in order.tolist()]
-        self.market, self.dates = market[order], dates[order]
-        edges = np.searchsorted(self.market, np.arange(len(number) + 1)).tolist()
-        self.spans = [slice(edges[index], edges[index + 1]) for index in number.values()]
-
-        drawn = [
-            (day.draw.action, day.draw.probability, day.draw.paired)
-            if day.draw
-            else (0, np.nan, False)
-            for day in days
-        ]
-        action, probability, paired = np.array(drawn, dtype=float).reshape(-1, 3).T
-        self.live = live = ~np.isnan(probability)
-        self.origin = anchor.toordinal() if anchor else 0
-        self.draws = Draws(
-            action=action.astype(np.int64),
-            probability=np.where(live, probability, 0.5),
-            paired=paired > 0,
-            pair=(self.dates - self.origin) // 2,
-            live=live,
-        )
-        self.adaptive = np.array([bool(day.draw and day.draw.sigma) for day in days], dtype=bool)
-        self.observed = np.array([day.trajectory is not None for day in days], dtype=bool)
-        self.excluded = np.array([day.excluded is not None for day in days], dtype=bool)
-        interrupted = np.array([day.interrupted for day in days], dtype=bool)
-        self.pending = live & ~self.observed & ~self.excluded & ~interrupted
-
+        randomisation = drawn_here(setup, days, dates, rhythm, anchor)
+        live = randomisation.draws.live
+        observed = np.array([day.trajectory is not None for day in days], dtype=bool)
+        excluded = np.array([day.excluded is not None for day in days], dtype=bool)
+        values = _values(setup, days)
+        missing = np.isnan(values[:, 0]).sum(1).astype(float)
+        for row in np.flatnonzero(observed & (missing > 0)).tolist():
+            sent = days[row].trajectory
+            missing[row] = 0 if sent is None else np.isnan(sent[0]).sum()
+        states = values[:, setup.state_rows, 0]
+        if states.size:
+            unsent = np.full(len(setup.state), np.nan)
+            states = first_state(
+                np.array([d.draw.state if d.draw else unsent for d in days]), states
+            )
+        cut = np.array([day.interrupted for day in days], dtype=bool)
+        for row in np.flatnonzero(cut).tolist():
+            # A day that runs one arm counts whole or not at all.
+            values[row, :, 0 if rhythm.days else days[row].cut_at or 0 :] = np.nan
         # A running experiment's present is its own latest day, so that a replay of old dates
         # behaves as a live run does; days assigned ahead of time do not move it.
-        latest = self.dates[live].max(initial=0)
-        self.present = int(
-            max(
-                self.dates[live & self.observed].max(initial=0),
-                today.toordinal() if stopped else min(latest, today.toordinal()),
-            )
+        today = now.toordinal() if stopped else min(dates[live].max(initial=0), now.toordinal())
+        idle = np.zeros(setup.steps)
+        return cls(
+            setup,
+            market=np.array([number[day.market] for day in days], dtype=np.int64),
+            dates=dates,
+            values=values,
+            first_states=states,
+            randomisation=randomisation,
+            observed=observed,
+            excluded=excluded,
+            pending=live & ~observed & ~excluded & ~cut,
+            cut=cut,
+            wrong_arm=np.array([_ran_other_arm(setup, day) for day in days], dtype=bool),
+            missing_steps=missing,
+            present=int(max(dates[live & observed].max(initial=0), today)),
+            stopped=stopped,
+            overlaps={
+                name: np.array([shares.get(day[:2], idle) for day in days]).reshape(-1, setup.steps)
+                for name, shares in (overlaps or {}).items()
+            },
         )
-        self.overdue = self.pending & (self.dates < self.present - setup.deadline_days)
-        self._means: dict[str, Floats] = {}
+
+    @classmethod
+    def of_schedule(
+        cls,
+        setup: Setup,
+        market: Ints,
+        dates: Ints,
+        values: Floats,
+        actions: Ints,
+        period_steps: int,
+        design: str,
+    ) -> Self:
+        """From a finished test that was assigned elsewhere. `actions` is -1 where there is no arm.
+
+        `design` is `independent`, `balanced`, `stratified` or `alternating`.
+        """
+        order = np.lexsort((dates, market))
+        market, dates, values, actions = market[order], dates[order], values[order], actions[order]
+        randomisation = declared(setup, market, dates, actions, period_steps, design)
+        return cls.of_finished(setup, market, dates, values, randomisation)
+
+    @classmethod
+    def of_finished(
+        cls, setup: Setup, market: Ints, dates: Ints, values: Floats, randomisation: Randomisation
+    ) -> Self:
+        """From days that are all over and reported, and already in order."""
+        none = np.zeros(len(dates), dtype=bool)
+        return cls(
+            setup,
+            market,
+            dates,
+            values,
+            values[:, setup.state_rows, 0],
+            randomisation,
+            observed=~none,
+            excluded=none,
+            pending=none,
+            cut=none,
+            wrong_arm=none,
+            missing_steps=np.isnan(values[:, 0]).sum(1).astype(float),
+            present=int(dates.max(initial=0)) + setup.deadline_days + 1,
+            stopped=True,
+        )
+
+    def take(self, rows: Ints | Bools) -> Self:
+        """The same experiment with only some of its days."""
+        arrays: dict[str, Any] = {
+            one.name: value[rows]
+            for one in fields(self)
+            if isinstance(value := getattr(self, one.name), np.ndarray)
+        }
+        overlaps = {name: shares[rows] for name, shares in self.overlaps.items()}
+        randomisation = self.randomisation.take(rows)
+        return replace(self, **arrays, overlaps=overlaps, randomisation=randomisation)
+
+    @property
+    def draws(self) -> Draws:
+        return self.randomisation.draws
+
+    @property
+    def live(self) -> Bools:
+        """False for history."""
+        return self.draws.live
+
+    @property
+    def washout(self) -> int:
+        """Leading steps left out of each day. Shorter periods allow for carry-over instead."""
+        return self.setup.washout if self.randomisation.whole_days else 0
 
     @cached_property
-    def values(self) -> Floats:
-        """(days, columns, steps), all NaN for a day not observed."""
-        shape = len(self.setup.columns), self.setup.steps
-        blank = np.full(shape, np.nan)
-        rows = [
-            blank
-            if day.trajectory is None
-            else aligned(self.setup, day.market, day.day, day.trajectory)
-            for day in self.days
-        ]
-        return np.concatenate(rows or [blank[:0]]).reshape(-1, *shape)
+    def spans(self) -> list[slice]:
+        """Each market's rows."""
+        edges = np.searchsorted(self.market, np.arange(len(self.setup.markets) + 1)).tolist()
+        return [slice(start, stop) for start, stop in pairwise(edges)]
 
     @cached_property
-    def first_states(self) -> Floats:
-        """(days, states)."""
-        observed = self.values[:, self.setup.state_rows, 0]
-        if not observed.size:
-            return observed
-        blank = np.full(observed.shape[1], np.nan)
-        sent = np.array([day.draw.state if day.draw else blank for day in self.days])
-        return first_state(sent, observed)
-
-    @cached_property
-    def missing_steps(self) -> Floats:
-        """How many of the reward's steps were sent as null; a skipped hour is not one."""
-        counts: Floats = np.isnan(self.values[:, 0]).sum(1).astype(float)
-        for row in np.flatnonzero(self.observed & (counts > 0)):
-            sent = self.days[row].trajectory
-            counts[row] = 0 if sent is None else np.isnan(sent[0]).sum()
-        return counts
+    def overdue(self) -> Bools:
+        return self.pending & (self.dates < self.present - self.setup.deadline_days)
 
     @cached_property
     def sparse(self) -> Bools:
         """Observed, but with too few of the reward's steps to count."""
-        return np.asarray(self.observed & mostly_missing(self.setup, self.values[:, 0]))
+        return self.observed & ~self.cut & mostly_missing(self.setup, self.values[:, 0])
 
-    def steps(self, column: str) -> Floats:
-        """(days, steps after the washout) with gaps filled; NaN for a day that does not count."""
+    def reported(self, column: str) -> Floats:
+        """(days, steps after the washout) with their gaps; NaN for a day that does not count."""
         values = self.values[:, self.setup.columns[column]]
         usable = ~mostly_missing(self.setup, values) & ~self.excluded
-        values = np.where(usable[:, None], values[:, self.setup.washout :], np.nan)
-        gaps = usable & np.isnan(values).any(1)
-        for market in np.unique(self.market[gaps]):
+        return np.where(usable[:, None], values[:, self.washout :], np.nan)
+
+    def steps(self, column: str) -> Floats:
+        return self.filled(self.reported(column))
+
+    def filled(self, values: Floats) -> Floats:
+        """(days, steps) values with their gaps filled from each market's daily profile."""
+        gaps, values = np.isnan(values), values.copy()
+        for market in np.unique(self.market[gaps.any(1) & ~gaps.all(1)]):
             own = values[self.spans[market]]
             own[:] = fill_steps(own, present_mean(own, 0))
         return values
@@ -118,8 +216,44 @@ class Panel:
             self._means[column] = self.steps(column).mean(1)
         return self._means[column]
 
+    @cached_property
+    def _means(self) -> dict[str, Floats]:
+        return {}
+
+    def earlier(self, days: int) -> Ints:
+        """For each row, that of its market so many days before; -1 if there is none."""
+        key = self.market * date.max.toordinal() + self.dates
+        rows = np.searchsorted(key, key - days)
+        return np.where(key[rows] == key - days, rows, -1)
+
     def within(self, market: str | None) -> Bools:
         """The days of one market, or with None of all."""
         if market is None:
-            return np.ones(len(self.days), dtype=bool)
+            return np.ones(len(self.dates), dtype=bool)
         return np.asarray(self.market == self.setup.market_index(market))
+
+    def place(self, row: int) -> tuple[str, date]:
+        """A row's market and day."""
+        return self.setup.markets[self.market[row]].id, date.fromordinal(self.dates[row])
+
+
+def in_order(setup: Setup, days: Sequence[Day]) -> list[Day]:
+    """As the rows of their panel."""
+    number = {market: index for index, market in enumerate(setup.clocks)}
+    return sorted(days, key=lambda day: (number[day.market], day.day))
+
+
+def _values(setup: Setup, days: Sequence[Day]) -> Floats:
+    shape = len(setup.columns), setup.steps
+    blank = np.full(shape, np.nan)
+    rows = [
+        blank if day.trajectory is None else aligned(setup, day.market, day.day, day.trajectory)
+        for day in days
+    ]
+    return np.concatenate(rows or [blank[:0]]).reshape(-1, *shape)
+
+
+def _ran_other_arm(setup: Setup, day: Day) -> bool:
+    if day.draw is None or day.ran is None or day.interrupted:
+        return False
+    return {day.ran} != ({0} if setup.aa else set(day.draw.actions))

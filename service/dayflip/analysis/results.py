@@ -115,7 +115,7 @@ class MetricEffect(Effect):
 class Lasting(Effect):
     """The effect of running the arm all the time, allowing for more carry-over than was stated."""
 
-    carryover: str = "1d"
+    carryover: str
     """How much it allows for."""
 
 
@@ -154,8 +154,12 @@ class Online(Record):
 
 
 class DayCounts(Record):
+    """With periods shorter than a day, an arm's days are its periods added up, and rounded."""
+
     treatment: int
+    """Of all arms but the baseline."""
     control: int
+    by_arm: dict[str, int]
     pending: int
     left_out: int
     """Observed, but excluded or mostly missing."""
@@ -174,7 +178,8 @@ class MarketEffect(Effect):
     weight: float
     """The market's share of the pooled effect."""
     days: DayCounts
-    allocation: CurrentAllocation
+    allocation: CurrentAllocation | None = None
+    """Null for a test that was assigned elsewhere."""
 
 
 class Dependency(Record):
@@ -263,24 +268,24 @@ class Result(Effect):
     experiment: str
     market: str | None
     """Null unless one market was asked for."""
-    version: int
+    version: int = 0
     level: float
     period: str | None = None
     """Null while `auto` has yet to choose."""
     carryover: str | None = None
     """As stated."""
     verdict: Verdict
-    lasting: Lasting = Lasting(status="collecting")
-    arms: list[ArmEffect] = []
+    lasting: Lasting
+    arms: list[ArmEffect]
     """Each arm but the baseline. The other fields are those of the leading one."""
-    arm: str | None = None
+    arm: str
     """The leading arm."""
-    by_hour: list[EffectAt] = []
-    since_switch: list[EffectAt] = []
-    overlaps: list[Interaction] = []
-    online: Online
+    by_hour: list[EffectAt]
+    since_switch: list[EffectAt]
+    overlaps: list[Interaction]
+    online: Online = Online()
     days: DayCounts
-    allocation: CurrentAllocation | None
+    allocation: CurrentAllocation | None = None
     """Null for several markets pooled."""
     weighting: str
     metrics: list[MetricEffect]
@@ -304,3 +309,4 @@ class Profiles(Record):
 
     treatment: list[float | None]
     control: list[float | None]
+    by_arm: dict[str, list[float | None]]

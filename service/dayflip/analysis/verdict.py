@@ -2,11 +2,11 @@
 
 from typing import Literal, NamedTuple
 
+from dayflip.analysis.estimates import SIGN, Estimate, NotReady, decide
 from dayflip.analysis.health import has_gaps
-from dayflip.analysis.measures import SIGN, Estimate, decide
 from dayflip.analysis.results import Action, Decision, Interval, Verdict
 from dayflip.design.setup import Setup
-from dayflip.stats.intervals import pairs_to_decide
+from dayflip.stats.intervals import blocks_to_decide
 
 Guardrail = Literal["passed", "failed", "undecided"]
 
@@ -14,14 +14,14 @@ Guardrail = Literal["passed", "failed", "undecided"]
 class Evidence(NamedTuple):
     """What a verdict rests on: the days up to the planned end if it is `final`, else all."""
 
-    reward: Estimate | str
-    metrics: list[Estimate | str]
+    reward: Estimate | NotReady
+    metrics: list[Estimate | NotReady]
     final: bool
 
     def intervals(self, of: Estimate, level: float) -> tuple[Interval | None, Interval | None]:
         """Absolute and relative: for one reading at the planned end, and sequential before it."""
         if self.final:
-            return of.mean.interval(level), of.relative(level).ci
+            return of.interval(level), of.relative(level).ci
         sequential = of.sequential(level)
         return sequential.ci, sequential.relative_ci
 
@@ -43,7 +43,7 @@ def guardrails(setup: Setup, evidence: Evidence, level: float) -> dict[str, Guar
     for metric, estimate in zip(setup.metrics, evidence.metrics, strict=True):
         if metric.margin:
             states[metric.id] = "undecided"
-        if not metric.margin or isinstance(estimate, str):
+        if not metric.margin or isinstance(estimate, NotReady):
             continue
         slack = estimate.beyond(-SIGN[metric.direction] * metric.margin)
         if evidence.decision(slack, 1 - (1 - level) / count) == "worse":
@@ -86,7 +86,7 @@ def _finding(
 ) -> tuple[Action, str]:
     """A whole sentence if it settles the matter, or else a clause on why it does not."""
     reward = evidence.reward
-    if isinstance(reward, str):
+    if isinstance(reward, NotReady):
         return "keep_going", "there are too few observed days for an estimate"
     decision, share = evidence.decision(reward, level), evidence.intervals(reward, level)[1]
     lift = reward.relative(level).estimate
@@ -120,12 +120,12 @@ def _finding(
     return "ship", f"Ship: the treatment {change}{', and every guardrail holds' * bool(rails)}."
 
 
-def _days_to_decide(setup: Setup, reward: Estimate | str, level: float) -> int | None:
+def _days_to_decide(setup: Setup, reward: Estimate | NotReady, level: float) -> int | None:
     """Until the sequential interval would settle it, if effect and noise stay as they look."""
-    if isinstance(reward, str) or setup.aa or len(reward.settled[1]) < 3:
+    if isinstance(reward, NotReady) or setup.aa or len(reward.settled[1]) < 3:
         return None
     _, totals, sizes = reward.settled
     gain = reward.mean.value * SIGN[setup.direction]
     smallest = (setup.min_effect or 0) * abs(reward.baseline.value)
-    pairs = pairs_to_decide(totals / sizes, max(abs(gain), smallest - gain), level)
-    return None if pairs is None else 2 * pairs
+    blocks = blocks_to_decide(totals / sizes, max(abs(gain), smallest - gain), level)
+    return blocks and blocks * reward.measure.panel.randomisation.block_days

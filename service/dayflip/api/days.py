@@ -4,7 +4,6 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from dayflip.analysis.engine import Analysis
 from dayflip.analysis.results import Profiles
 from dayflip.api.bodies import DayName, ExclusionBody, LedgerQuery, LevelQuery, ViewQuery
 from dayflip.api.problems import declares
@@ -12,6 +11,7 @@ from dayflip.api.routing import Admin, ExperimentId, Reader, Service, json_reply
 from dayflip.api.service import ExperimentService
 from dayflip.errors import ConflictError, NotFoundError
 from dayflip.experiments import observing, reading
+from dayflip.experiments.readout import Readout
 from dayflip.experiments.records import LedgerPage, StoredDay, Timeline, paging
 from dayflip.fields import Name
 
@@ -43,7 +43,7 @@ async def profiles(
 ) -> Response:
     """Each arm's mean reward through the day."""
     return json_reply(
-        await service.analysed(name, query.min_version, Analysis.profiles, query.market)
+        await service.analysed(name, query.min_version, Readout.profiles, query.market)
     )
 
 
@@ -86,10 +86,10 @@ async def _set_excluded(
     return await service.read(reading.stored_day, name, body.market, day)
 
 
-def _ledger(analysis: Analysis, market: str | None, offset: int, limit: int) -> LedgerPage:
+def _ledger(analysis: Readout, market: str | None, offset: int, limit: int) -> LedgerPage:
     rows = analysis.ledger(market)
     return LedgerPage(days=list(rows[offset : offset + limit]), **paging(len(rows), offset, limit))
 
 
-def _timeline(analysis: Analysis, level: float, market: str | None) -> Timeline:
+def _timeline(analysis: Readout, level: float, market: str | None) -> Timeline:
     return Timeline(points=analysis.timeline(level, market))

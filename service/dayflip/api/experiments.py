@@ -4,7 +4,6 @@ from typing import Annotated
 
 from fastapi import Query
 
-from dayflip.analysis.engine import Analysis
 from dayflip.analysis.results import Result
 from dayflip.api.bodies import StopBody
 from dayflip.api.problems import declares
@@ -12,6 +11,7 @@ from dayflip.api.routing import Admin, ExperimentId, Limit, Offset, Reader, Serv
 from dayflip.errors import ConflictError, NotFoundError
 from dayflip.experiments import lifecycle, reading
 from dayflip.experiments.config import Config
+from dayflip.experiments.readout import Readout
 from dayflip.experiments.records import AuditPage, ExperimentInfo, ExperimentPage, paging
 from dayflip.fields import Name
 
@@ -37,7 +37,7 @@ async def list_experiments(
     for one in found:
         result = None
         if results:
-            reply = await service.analysed(one.id, one.version, Analysis.result, 0.95, None)
+            reply = await service.analysed(one.id, one.version, Readout.result, 0.95, None)
             result = Result.model_validate_json(reply)
         infos.append(one.info().model_copy(update={"result": result}))
     return ExperimentPage(experiments=infos, **paging(total, offset, limit))

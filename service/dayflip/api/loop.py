@@ -4,7 +4,6 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from dayflip.analysis.engine import Analysis
 from dayflip.analysis.results import Assignment, Result
 from dayflip.api.bodies import DAYS_BODY, AssignAllBody, AssignBody, AteQuery, DaysBody, ObserveBody
 from dayflip.api.problems import declares
@@ -12,6 +11,7 @@ from dayflip.api.routing import ExperimentId, Reader, Service, Writer, json_repl
 from dayflip.api.service import ExperimentService, place_of
 from dayflip.errors import ConflictError, NotFoundError
 from dayflip.experiments import observing
+from dayflip.experiments.readout import Readout
 from dayflip.experiments.records import DAY_ENDS, Assignments, Receipt
 
 router = new_router("daily loop")
@@ -42,7 +42,7 @@ async def ate(query: Annotated[AteQuery, Query()], service: Service, caller: Rea
     """The effect of treatment, with its intervals, the verdict and any warnings."""
     return json_reply(
         await service.analysed(
-            query.experiment, query.min_version, Analysis.result, query.level, query.market
+            query.experiment, query.min_version, Readout.result, query.level, query.market
         )
     )
 

@@ -9,7 +9,6 @@ from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 from cachetools import LRUCache
 from pydantic import BaseModel
 
-from dayflip.analysis.engine import Analysis
 from dayflip.analysis.results import Assignment
 from dayflip.api.bodies import DAYS_BODY
 from dayflip.api.cache import Cache
@@ -20,6 +19,7 @@ from dayflip.experiments import assigning, lifecycle, reading
 from dayflip.experiments.assigning import State
 from dayflip.experiments.config import Config
 from dayflip.experiments.observing import Observation, record_each
+from dayflip.experiments.readout import Readout
 from dayflip.experiments.records import Receipt
 from dayflip.experiments.stored import CONFIG_BUDGET, Experiment, Place, config_weight
 from dayflip.settings import ServerSettings
@@ -45,7 +45,7 @@ class Answer(NamedTuple):
 
 
 class _Analysed(NamedTuple):
-    analysis: Analysis
+    analysis: Readout
     version: int
     size: int
     turn: asyncio.Lock
@@ -149,7 +149,7 @@ class ExperimentService:
         self,
         name: str,
         min_version: int,
-        view: Callable[Concatenate[Analysis, P], BaseModel],
+        view: Callable[Concatenate[Readout, P], BaseModel],
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> bytes:

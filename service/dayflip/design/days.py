@@ -57,6 +57,8 @@ class Day(NamedTuple):
     revisions: int = 0
     interrupted: bool = False
     """An immediate stop overrode the assignment."""
+    cut_at: int | None = None
+    """The first step of an ordinary day that the stop overrode."""
 
 
 def first_state(sent: Floats, observed: Floats) -> Floats:

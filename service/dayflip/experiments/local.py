@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import date
 
-from dayflip.analysis.engine import Analysis
 from dayflip.analysis.results import Assignment, Result
 from dayflip.design.days import Day
 from dayflip.design.draws import draw_day, draw_key, partner_of
@@ -12,6 +11,7 @@ from dayflip.design.running import RunningStatistics
 from dayflip.design.setup import ARMS, Arm, Setup
 from dayflip.design.trajectory import Columns, read_state, read_trajectory
 from dayflip.errors import ConflictError
+from dayflip.experiments.readout import Readout
 
 
 class LocalExperiment:
@@ -77,9 +77,9 @@ class LocalExperiment:
         )
         self._learned[market] = self._learned[market].add(self.config, record)
 
-    def analysis(self) -> Analysis:
+    def analysis(self) -> Readout:
         days = list(self.days.values())
-        return Analysis(self.config, days, dict(self._learned), anchor=self._anchor)
+        return Readout(self.config, days, dict(self._learned), anchor=self._anchor)
 
     def ate(self, level: float = 0.95, market: str | None = None) -> Result:
         return self.analysis().result(level, market)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dayflip.analysis.engine import Analysis
 from dayflip.analysis.results import Assignment
 from dayflip.design.days import Day
 from dayflip.design.running import RunningStatistics
@@ -13,6 +12,7 @@ from dayflip.design.setup import ARMS
 from dayflip.experiments import stored
 from dayflip.experiments.config import Config
 from dayflip.experiments.observing import find_day
+from dayflip.experiments.readout import Readout
 from dayflip.experiments.records import AuditEntry, AuditPage, Revision, StoredDay, paging
 from dayflip.experiments.stored import Experiment
 from dayflip.stats.arrays import Floats
@@ -27,8 +27,8 @@ class Snapshot(NamedTuple):
     days: list[Day]
     learned: dict[str, RunningStatistics]
 
-    def analysis(self) -> Analysis:
-        return Analysis(
+    def analysis(self) -> Readout:
+        return Readout(
             self.experiment.config,
             self.days,
             self.learned,

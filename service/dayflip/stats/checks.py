@@ -5,34 +5,37 @@ from scipy import special
 
 from dayflip.stats.arrays import Bools, Floats, Ints, divide
 from dayflip.stats.intervals import Clusters, Mean
-from dayflip.stats.scores import Draws, pair_partner
+from dayflip.stats.scores import Draws
 
 LOG_SPREADS = 3.5
 
 
-def by_design(values: Floats, draws: Draws, market: Ints) -> float:
-    """Whether `values` depend on the arm, with the variance that the draws alone imply.
+def by_design(values: Floats, draws: Draws, market: Ints, arm: int = 1) -> float:
+    """Whether whole days' `values` depend on the arm, with the variance that the draws alone imply.
 
     It needs no estimated variance, so it suits rare events such as a missing day.
     """
     centred, p = values - values.mean(), draws.probability
-    partner = pair_partner(draws.pair * (market.max() + 1) + market)
-    together = draws.paired & (partner != np.arange(len(partner)))
-    variance = centred**2 / (p * (1 - p))
-    variance -= together * centred * centred[partner] / np.maximum(p, 1 - p) ** 2
-    score = divide(abs(centred @ draws.sign), np.sqrt(max(variance.sum(), 0)))
+    scaled = centred * np.sqrt(divide(1, p[:, 0]) + divide(1, p[:, arm]))
+    block, period = (
+        np.unique(number * (market.max() + 1) + market, return_inverse=True)[1]
+        for number in (draws.block, draws.period)
+    )
+    in_block, in_period = (np.bincount(group, scaled)[group] for group in (block, period))
+    variance = scaled @ (in_period + draws.correlation * (in_block - in_period))
+    score = divide(abs(centred @ draws.sign(arm)), np.sqrt(max(variance, 0)))
     return float(2 * special.ndtr(-score))
 
 
-def association(values: Floats, sign: Floats, market: Ints, pair: Ints) -> float:
+def association(values: Floats, sign: Floats, market: Ints, block: Ints) -> float:
     """Whether `values`, already centred, move with a `sign` whose mean over the draws is zero.
 
-    Never below the chance that every draw falls the same way, which a t test on few pairs can be.
+    Never below the chance that every draw falls the same way, which a t test on few blocks can be.
     """
-    if len(np.unique(pair)) < 4:
+    if len(np.unique(block)) < 4:
         return 1.0
-    draws = np.count_nonzero(Clusters.of(market, pair).sizes)
-    return max(Clusters.of(np.zeros_like(pair), pair).mean(values * sign).p_value, 2 * 0.5**draws)
+    draws = np.count_nonzero(Clusters.of(market, block).sizes)
+    return max(Clusters.of(np.zeros_like(block), block).mean(values * sign).p_value, 2 * 0.5**draws)
 
 
 def trend(means: Floats) -> Mean:

@@ -1,7 +1,7 @@
 """A Gaussian model of daily means: level + effect × arm + drifting terms + each arm's noise.
 
-Level and effect have flat priors. Every prediction for a pair of dates is in closed form and
-uses none of that pair's outcomes (Rasmussen and Williams 2006, section 5.4.2).
+Level and effect have flat priors. Every prediction for a window of days is in closed form and
+uses none of that window's outcomes (Rasmussen and Williams 2006, section 5.4.2).
 """
 
 from typing import NamedTuple, Self
@@ -24,18 +24,11 @@ class Variances(NamedTuple):
 
     terms: Floats
     noise: Floats
-    """Control's, then treatment's."""
+    """Each arm's."""
 
 
-class Forecast(NamedTuple):
-    control: Floats
-    effect: Floats
-    informed: Floats
-    """1 where any other day stood behind the forecast, else 0."""
-
-
-class Window:
-    """A run of days small enough for dense algebra."""
+class DayKernel:
+    """The covariance of a run of days, few enough for dense algebra."""
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
@@ -79,15 +72,16 @@ class Window:
         if not spread or len(action) < 4:
             return now
         outcome = (outcome - outcome[0]) / spread
-        scale, own, own_noise = 1.0, np.ones(len(prior)), np.ones(2)
+        scale, own, own_noise = 1.0, np.ones(len(prior)), np.ones(len(noise))
         fit = _restricted(self.factor(now, action), outcome, action)
         for _ in range(ROUNDS):
             if fit is None:
                 break
             seen = self._traces(np.outer(fit.residual, fit.residual)) * now.terms
             chance = self._traces(fit.precision) * now.terms
-            noise_seen = np.bincount(action, fit.residual**2, 2) * now.noise
-            noise_chance = np.bincount(action, fit.precision.diagonal().clip(0), 2) * now.noise
+            noise_seen = np.bincount(action, fit.residual**2, len(noise)) * now.noise
+            by_chance = fit.precision.diagonal().clip(0)
+            noise_chance = np.bincount(action, by_chance, len(noise)) * now.noise
             together = _step(seen.sum(), chance.sum(), scale, SCALE_TIE)
             noise_together = _step(noise_seen.sum(), noise_chance.sum(), 1 / scale, SCALE_TIE)
             scale *= float(together / noise_together) ** 2
@@ -111,61 +105,48 @@ class Window:
         return np.maximum(traces, 0)
 
 
-def left_out(
-    factor: Floats, outcome: Floats, action: Ints, partner: Ints
-) -> tuple[Forecast, Floats, Floats]:
-    """Forecasts from all other pairs, with their errors' variance and covariance with the partner.
+class Errors(NamedTuple):
+    """Of smoothing some columns of data into each window, from the days that it may see."""
 
-    `partner` is the row of the other day of each day's pair, or the day's own row if it has none.
-    """
-    rows, data = np.arange(len(partner)), _data(outcome, action)
-    paired = (partner != rows) * 1.0
-    root = lapack.dtrtri(factor, lower=True)[0].T
-    own = np.einsum("ij,ij->i", root, root)
-    cross = np.einsum("ij,ij->i", root, root[partner]) * paired
-    determinant = own * own[partner] - cross**2
-    variance, covariance = own[partner] / determinant, -cross / determinant
-    pulled = root @ (data.T @ root).T
-    errors = variance[:, None] * pulled + covariance[:, None] * pulled[partner]
-    share = pulled[:, :, None] * errors[:, None, :]
-    gram = data.T @ pulled - share - share[partner] * paired[:, None, None]
-    others = data[:, :2].sum(0) - data[:, :2] - data[partner, :2] * paired[:, None]
-    return _forecast(outcome, data, errors, gram, others), variance, covariance
+    errors: Floats
+    """(windows, width, columns), 0 past the end of a window."""
+    products: Floats
+    """(windows, columns, columns): the weighted cross-products of the days that it saw."""
 
 
-def forward(factor: Floats, outcome: Floats, action: Ints, partner: Ints) -> Forecast:
-    """Forecasts from earlier pairs alone."""
-    rows, data = np.arange(len(partner)), _data(outcome, action)
-    opening = np.minimum(rows, partner)
+def precision_of(factor: Floats) -> Floats:
+    root = lapack.dtrtri(factor, lower=True)[0]
+    return np.asarray(root.T @ root)
+
+
+def left_out(precision: Floats, data: Floats, windows: Ints) -> tuple[Errors, Floats]:
+    """From all the days outside each window, with the errors' covariance. A row of -1 is none."""
+    inside = windows >= 0
+    both = inside[:, :, None] & inside[:, None]
+    within = precision[windows[:, :, None], windows[:, None]]
+    covariance = np.linalg.inv(np.where(both, within, np.eye(windows.shape[1])))
+    pulled = precision @ data
+    own = pulled[windows] * inside[..., None]
+    errors = covariance @ own
+    return Errors(errors, data.T @ pulled - own.mT @ errors), covariance
+
+
+def forward(factor: Floats, data: Floats, windows: Ints) -> Errors:
+    """From the days before each window, which must be a run of consecutive rows."""
+    inside = (windows >= 0)[..., None]
     surprises = lapack.dtrtrs(factor, data, lower=True)[0]
-    errors = factor.diagonal()[:, None] * surprises
-    errors += (factor[rows, opening] * (opening < rows))[:, None] * surprises[opening]
+    errors = factor[windows[:, :, None], windows[:, None]] @ (surprises[windows] * inside)
     share = surprises[:, :, None] * surprises[:, None, :]
-    gram = np.concatenate([np.zeros((1, 3, 3)), share.cumsum(0)])[opening]
-    earlier = (data[:, :2].cumsum(0) - data[:, :2])[opening]
-    return _forecast(outcome, data, errors, gram, earlier)
+    earlier = np.concatenate([np.zeros_like(share[:1]), share.cumsum(0)])
+    return Errors(errors * inside, earlier[windows[:, 0]])
 
 
-def _data(outcome: Floats, action: Ints) -> Floats:
-    return np.column_stack([np.ones(len(action)), action, outcome - outcome[0]])
-
-
-def _forecast(
-    outcome: Floats, data: Floats, errors: Floats, gram: Floats, counts: Floats
-) -> Forecast:
-    """Generalised least squares for level and effect, once for each day.
-
-    `errors` are those of smoothing each column of `data` from the days that a day may see, `gram`
-    is those days' weighted cross-products, and `counts` their number and how many were treated.
-    """
-    informed = counts[:, 0] > 0
-    both = (counts[:, 1] > 0) & (counts[:, 1] < counts[:, 0])
-    weight = np.where(informed, gram[:, 0, 0], np.inf)
-    contrast = np.where(both, gram[:, 1, 1] - gram[:, 0, 1] ** 2 / weight, np.inf)
-    effect = (gram[:, 1, 2] - gram[:, 0, 1] * gram[:, 0, 2] / weight) / contrast
-    level = (gram[:, 0, 2] - gram[:, 0, 1] * effect) / weight
-    control = outcome - errors[:, 2] + level * errors[:, 0] - effect * (data[:, 1] - errors[:, 1])
-    return Forecast(control, effect, informed.astype(float))
+def regress(seen: Errors, penalty: Floats) -> tuple[Floats, Floats]:
+    """Each window's coefficients for the last column on the others, and its residuals."""
+    products = seen.products[:, :-1]
+    coefficients = np.linalg.solve(products[..., :-1] + np.diag(penalty), products[..., -1:])
+    residuals = seen.errors[..., -1:] - seen.errors[..., :-1] @ coefficients
+    return np.asarray(coefficients[..., 0]), residuals[..., 0]
 
 
 class _Restricted(NamedTuple):
@@ -178,7 +159,7 @@ class _Restricted(NamedTuple):
 
 def _restricted(factor: Floats, outcome: Floats, action: Ints) -> _Restricted | None:
     """None if level and effect alone fit exactly."""
-    design = _data(outcome, action)[:, : 1 + np.ptp(action)]
+    design = (action[:, None] == np.unique(action)) * 1.0
     root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
     precision = root.T @ root
     pulled = precision @ design

@@ -1,5 +1,6 @@
 """The mean of daily scores, with an interval for one reading and one for any number of them."""
 
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -20,10 +21,10 @@ class Mean(NamedTuple):
 
     @classmethod
     def of_cells(cls, totals: Floats, mass: Floats) -> Self:
-        """From (markets, pairs) weighted sums of scores, and sums of their weights.
+        """From (markets, blocks) weighted sums of scores, and sums of their weights.
 
         Residuals are taken within each market and corrected for leverage (Bell and McCaffrey,
-        2002). Degrees of freedom fall, by Satterthwaite's rule, when a market with few pairs
+        2002). Degrees of freedom fall, by Satterthwaite's rule, when a market with few blocks
         carries the variance.
         """
         share = divide(mass, mass.sum(1, keepdims=True))
@@ -50,19 +51,19 @@ class Mean(NamedTuple):
 
 
 class Clusters(NamedTuple):
-    """Days grouped by market and pair of dates, with at least two pairs in every market."""
+    """Days grouped by market and block, with at least two blocks in every market."""
 
     cell: Ints
     sizes: Floats
-    """(markets, pairs) counts of days."""
+    """(markets, blocks) counts of days."""
 
     @classmethod
-    def of(cls, market: Ints, pair: Ints) -> Self:
+    def of(cls, market: Ints, block: Ints) -> Self:
         markets, row = np.unique(market, return_inverse=True)
-        pairs, column = np.unique(pair, return_inverse=True)
-        cell = row * len(pairs) + column
-        sizes = np.bincount(cell, minlength=len(markets) * len(pairs))
-        return cls(cell, sizes.reshape(len(markets), len(pairs)).astype(float))
+        blocks, column = np.unique(block, return_inverse=True)
+        cell = row * len(blocks) + column
+        sizes = np.bincount(cell, minlength=len(markets) * len(blocks))
+        return cls(cell, sizes.reshape(len(markets), len(blocks)).astype(float))
 
     def sums(self, values: Floats) -> Floats:
         return (
@@ -75,10 +76,10 @@ class Clusters(NamedTuple):
         return np.asarray(means[self.cell // self.sizes.shape[1]])
 
     def mean(self, scores: Floats, weight: Floats | None = None) -> Mean:
-        """The mean over days, with an error clustered by pair of dates across all markets.
+        """The mean over days, with an error clustered by block across all markets.
 
-        >>> pairs = Clusters.of(np.zeros(6, int), np.array([0, 0, 1, 1, 2, 2]))
-        >>> np.round(pairs.mean(np.array([0.0, 2, 1, 3, 3, 3])), 3).tolist()
+        >>> blocks = Clusters.of(np.zeros(6, int), np.array([0, 0, 1, 1, 2, 2]))
+        >>> np.round(blocks.mean(np.array([0.0, 2, 1, 3, 3, 3])), 3).tolist()
         [2.0, 0.577, 2.0]
         """
         if weight is None:
@@ -100,11 +101,11 @@ class Clusters(NamedTuple):
 
 
 def running_intervals(totals: Floats, sizes: Floats, level: float) -> tuple[Floats, Floats]:
-    """The centre and radius, after each pair of dates, of intervals that all hold at once.
+    """The centre and radius, after each block, of intervals that all hold at once.
 
     `totals` are sums of forward-only scores over `sizes` days. This inverts Lai's (1976) mixture
-    t test, with a standard normal prior on the effect in units of a pair's spread, so it needs no
-    known variance. The radius is infinite for the first few pairs: four, at 95%.
+    t test, with a standard normal prior on the effect in units of a block's spread, so it needs no
+    known variance. The radius is infinite for the first few blocks: four, at 95%.
     """
     means, weight = totals / sizes, sizes / sizes[0]
     mass, gap = weight.cumsum(), means - means[0]
@@ -114,14 +115,45 @@ def running_intervals(totals: Floats, sizes: Floats, level: float) -> tuple[Floa
     return means[0] + centre, _radius(squares, mass, count, level)
 
 
-def pairs_to_decide(means: Floats, gap: float, level: float, most: int = 250) -> int | None:
-    """How many more pairs like those of `means` bring the running radius under `gap`.
+def blocks_to_decide(means: Floats, gap: float, level: float, most: int = 250) -> int | None:
+    """How many more blocks like those of `means` bring the running radius under `gap`.
 
     None if it is there already, or would take more than `most`.
     """
     count = len(means) + np.arange(most + 1)
     radius = _radius(means.var(ddof=1) * (count - 1), count.astype(float), count, level)
     return int(np.argmax(radius < gap)) or None
+
+
+@lru_cache(256)
+def shared_level(level: float, comparisons: int) -> float:
+    """The level for each of several comparisons with one baseline, so that all hold at `level`.
+
+    This is Dunnett's (1955) rule for arms of equal size, in its large-sample form.
+
+    >>> round(shared_level(0.95, 1), 3), round(shared_level(0.95, 2), 3)
+    (0.95, 0.973)
+    """
+    if comparisons == 1:
+        return level
+    bars = np.linspace(0.1, 6, 600)
+    return float(2 * special.ndtr(np.interp(level, _all_within(bars, comparisons), bars)) - 1)
+
+
+def shared_p_value(p_value: float, comparisons: int) -> float:
+    """The p-value of one of several comparisons with one baseline, by the same rule."""
+    if comparisons == 1:
+        return p_value
+    bar = -special.ndtri(np.array([p_value / 2]))
+    return float(np.clip(1 - _all_within(bar, comparisons)[0], p_value, comparisons * p_value))
+
+
+def _all_within(bars: Floats, comparisons: int) -> Floats:
+    """The chance that all z scores lie within each bar, integrated over the baseline's error."""
+    baseline, weights = np.polynomial.hermite_e.hermegauss(48)
+    reach = np.sqrt(2) * bars[:, None]
+    one = special.ndtr(baseline + reach) - special.ndtr(baseline - reach)
+    return np.asarray(one**comparisons @ weights / weights.sum())
 
 
 def holm(p_values: Floats) -> Floats:
@@ -136,7 +168,7 @@ def holm(p_values: Floats) -> Floats:
 
 
 def _radius(squares: Floats, mass: Floats, count: Ints, level: float) -> Floats:
-    """The radius after `count` pairs of total weight `mass` and centred sum of squares."""
+    """The radius after `count` blocks of total weight `mass` and centred sum of squares."""
     prior = 1 / (mass + 1)
     bar = ((1 - level) ** 2 * prior) ** (1 / count)
     reach = np.maximum(bar - prior, 0) * mass

@@ -16,8 +16,10 @@ def other_markets_shock(outcome: Floats, action: Floats) -> Floats:
     >>> np.sign(other_markets_shock(days, np.zeros((3, 4)))[2]).tolist()
     [-1.0, 1.0, -1.0, 1.0]
     """
-    control, treated = (present_mean(np.where(action == a, outcome, np.nan), 1) for a in (0, 1))
-    untreated = outcome - np.nan_to_num(treated - control)[:, None] * (action == 1)
+    untreated, control = outcome, present_mean(np.where(action == 0, outcome, np.nan), 1)
+    for arm in np.unique(action[action > 0]):
+        treated = present_mean(np.where(action == arm, outcome, np.nan), 1)
+        untreated = untreated - np.nan_to_num(treated - control)[:, None] * (action == arm)
     centred = np.nan_to_num(untreated - present_mean(untreated, 1)[:, None])
     size = np.linalg.norm(centred, axis=1, keepdims=True)
     # A market that does not vary must not have its rounding errors scaled up.

@@ -7,6 +7,7 @@ import numpy as np
 
 from dayflip.analysis.panel import Panel
 from dayflip.analysis.results import ByArm, Flag, LedgerRow, Online
+from dayflip.design.days import Day
 from dayflip.design.setup import ARMS
 from dayflip.stats.arrays import Bools, Floats, Ints
 from dayflip.stats.intervals import Clusters
@@ -14,41 +15,35 @@ from dayflip.stats.scores import arm_scores
 from dayflip.stats.values import Value
 
 
-def opening_values(panel: Panel, rows: Ints) -> Floats:
-    """(2, days) mean rewards under control and treatment, as adaptive days' blocks foresaw them."""
+def opening_values(panel: Panel, days: Sequence[Day], rows: Ints) -> Floats:
+    """(arms, days) mean rewards under each arm, as adaptive days' blocks foresaw them."""
     states = len(panel.setup.state)
-    stored = [draw.values for row in rows.tolist() if (draw := panel.days[row].draw)]
+    stored = [draw.values for row in rows.tolist() if (draw := days[row].draw)]
     return (
-        Value.from_flat(np.array(stored).reshape(len(rows), 2, 1 + 2 * states))
+        Value.from_flat(np.array(stored).reshape(len(rows), -1, 1 + 2 * states))
         .at(panel.first_states[rows, None])
         .T
     )
 
 
-def online(panel: Panel, within: Bools) -> Online:
+def online(panel: Panel, days: Sequence[Day], within: Bools) -> Online:
     reward = panel.means(panel.setup.reward)
-    rows = np.flatnonzero(within & panel.adaptive & ~np.isnan(reward))
+    rows = np.flatnonzero(within & panel.draws.adaptive & ~np.isnan(reward))
     if not len(rows):
         return Online()
     draws = panel.draws.take(rows)
-    control, treatment = arm_scores(reward[rows], draws, *opening_values(panel, rows))
-    mean = Clusters.of(np.zeros_like(rows), draws.pair).mean(treatment - control)
-    return Online(estimate=mean.value, se=mean.se if np.ptp(draws.pair) else None, days=len(rows))
-
-
-def ran_other_arm(panel: Panel, row: int) -> bool:
-    day = panel.days[row]
-    if day.draw is None or day.ran is None or day.interrupted:
-        return False
-    return bool(day.ran != (0 if panel.setup.aa else day.draw.action))
+    control, treatment = arm_scores(reward[rows], draws, opening_values(panel, days, rows))[:2]
+    mean = Clusters.of(np.zeros_like(rows), draws.block).mean(treatment - control)
+    return Online(estimate=mean.value, se=mean.se if np.ptp(draws.block) else None, days=len(rows))
 
 
 class Ledger(Sequence[LedgerRow]):
     """In order of date and then market. A row is built when it is read, so a page is cheap."""
 
-    def __init__(self, panel: Panel, within: Bools) -> None:
+    def __init__(self, panel: Panel, days: Sequence[Day], within: Bools) -> None:
         rows = np.flatnonzero(within & panel.live)
-        self._panel, self._rows = panel, rows[np.argsort(panel.dates[rows], kind="stable")]
+        self._panel, self._days = panel, days
+        self._rows = rows[np.argsort(panel.dates[rows], kind="stable")]
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -63,19 +58,19 @@ class Ledger(Sequence[LedgerRow]):
         return self._row(int(self._rows[index]))
 
     def _row(self, row: int) -> LedgerRow:
-        panel, day = self._panel, self._panel.days[row]
+        panel, day = self._panel, self._days[row]
         reward = float(panel.means(panel.setup.reward)[row])
         missing = int(panel.missing_steps[row]) if panel.observed[row] else None
         predicted = None
-        if panel.adaptive[row]:
-            control, treatment = opening_values(panel, np.array([row]))[:, 0].tolist()
+        if panel.draws.adaptive[row]:
+            control, treatment = opening_values(panel, self._days, np.array([row]))[:2, 0].tolist()
             predicted = ByArm(control=control, treatment=treatment)
         flags: dict[Flag, object] = {
             "pending": panel.pending[row],
             "overdue": panel.overdue[row],
             "filled": missing and not panel.sparse[row],
             "mostly_missing": panel.sparse[row],
-            "wrong_arm": ran_other_arm(panel, row),
+            "wrong_arm": panel.wrong_arm[row],
             "revised": day.revisions,
             "excluded": panel.excluded[row],
             "stopped": day.interrupted,

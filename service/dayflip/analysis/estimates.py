@@ -1,0 +1,168 @@
+"""One arm's effect on one measure, with its intervals."""
+
+from datetime import date
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from dayflip.analysis.results import Decision, Effect, Interval, Relative, Sequential, TimelinePoint
+from dayflip.analysis.scores import Scores
+from dayflip.design.setup import Direction
+from dayflip.stats.arrays import Floats, Ints
+from dayflip.stats.intervals import Clusters, Mean, running_intervals, shared_level, shared_p_value
+
+if TYPE_CHECKING:
+    from dayflip.analysis.measures import Measure
+
+ROUNDING = 1e-13
+"""No error is reported below this share of the level, where floating point would make one up."""
+SIGN: dict[Direction, int] = {"higher": 1, "lower": -1}
+"""Turns an effect so that more is better."""
+
+
+class NotReady(NamedTuple):
+    """Why there is no estimate yet."""
+
+    reason: str
+
+    def effect(self, level: float) -> Effect:
+        return Effect(status="collecting", reason=self.reason)
+
+
+class Estimate:
+    """`rows` are the days of the panel that it rests on, and `scores` their effects.
+
+    Every `level` is that of all the experiment's arms together, so with more than two arms each
+    interval is wider than one for a single comparison.
+    """
+
+    def __init__(self, measure: "Measure", arm: int, span: slice, rows: Ints, both: Scores) -> None:
+        """`both` holds the baseline's scores and the arm's."""
+        self.measure, self.arm, self.rows, self._span, self._both = measure, arm, rows, span, both
+        panel = measure.panel
+        self._comparisons = panel.draws.arms - 1
+        self.scores, self._control = both.headline[1] - both.headline[0], both.headline[0]
+        self.clusters = Clusters.of(panel.market[rows], panel.draws.block[rows])
+        self.weight = measure.scored.weight[rows]
+        if np.ptp(self.weight):
+            self.weight = self.clusters.bounded(self.scores, self.weight)
+        self.baseline = self.clusters.mean(self._control)
+        self._least = ROUNDING * abs(self.baseline.value)
+        mean = self.clusters.mean(self.scores, self.weight)
+        self._share_se = mean.se
+        if self._size:
+            ratio = mean.value / self.baseline.value
+            self._share_se = self.clusters.mean(self.scores - ratio * self._control, self.weight).se
+        if not panel.randomisation.whole_days:
+            # Each day shows both arms, so an effect that goes with the day's level, or one that
+            # does not, is known for these days and is no part of the error.
+            self._share_se = min(mean.se, self._share_se)
+            mean = mean._replace(se=self._share_se)
+        self.mean = mean._replace(se=max(mean.se, self._least))
+
+    def beyond(self, share: float) -> "Estimate":
+        """The effect less `share` of the size of control's mean, which may be near zero."""
+        factor = np.array([[1 + share * np.sign(self.baseline.value)], [1]])
+        both = Scores(*(factor * scores for scores in self._both))
+        return Estimate(self.measure, self.arm, self._span, self.rows, both)
+
+    def contrast(self, scores: Floats) -> Mean:
+        """The mean of other (arms, days) scores of the panel, for this arm and these days."""
+        values = np.nan_to_num(scores[self.arm, self.rows] - scores[0, self.rows])
+        mean = self.clusters.mean(values)
+        bottom = self.measure.bottom
+        size = abs(bottom.outcome[self.rows].mean()) if bottom else 1.0
+        return Mean(mean.value / size, max(mean.se / size, self._least), mean.freedom)
+
+    def interval(self, level: float) -> Interval:
+        """For one reading, at a planned time."""
+        return self.mean.interval(shared_level(level, self._comparisons))
+
+    def effect(self, level: float) -> Effect:
+        return Effect(
+            status="ready",
+            estimate=self.mean.value,
+            se=self.mean.se,
+            ci=self.interval(level),
+            p_value=shared_p_value(self.mean.p_value, self._comparisons),
+            baseline=self.baseline.value,
+            relative=self.relative(level),
+            sequential=self.sequential(level),
+        )
+
+    @cached_property
+    def _size(self) -> float | None:
+        """The baseline's size, if it is far enough from zero to divide by."""
+        size = abs(self.baseline.value)
+        return size if size > 2 * self.baseline.se and size > 1e-100 else None
+
+    def relative(self, level: float) -> Relative:
+        """By the delta method."""
+        if self._size is None:
+            return Relative()
+        se = max(self._share_se, self._least)
+        share = Mean(self.mean.value / self._size, se / self._size, self.mean.freedom)
+        interval = share.interval(shared_level(level, self._comparisons))
+        return Relative(estimate=share.value, ci=interval)
+
+    @cached_property
+    def settled(self) -> tuple[Ints, Floats, Floats]:
+        """The blocks that are over, in order, with their forward scores' sums and counts.
+
+        The sequence halts at a day that is still due, so a slow report cannot pick the order.
+        """
+        panel, span = self.measure.panel, self._span
+        due = panel.dates[span][panel.pending[span] & ~panel.overdue[span]]
+        latest = (
+            date.max.toordinal() if panel.stopped else panel.dates[span][panel.live[span]].max()
+        )
+        ends = panel.randomisation.block_ends[self.rows] + self.measure.carryover_days
+        scores = self._both.forward[1] - self._both.forward[0]
+        known = (ends < due.min(initial=latest + 1)) & ~np.isnan(scores)
+        blocks, index = np.unique(panel.draws.block[self.rows][known], return_inverse=True)
+        totals, sizes = np.bincount(index, scores[known]), np.bincount(index)
+        return blocks, totals.astype(float), sizes.astype(float)
+
+    def _running(self, level: float) -> list[Interval | None]:
+        _, totals, sizes = self.settled
+        if not len(sizes):
+            return []
+        centre, radius = running_intervals(totals, sizes, shared_level(level, self._comparisons))
+        radius = np.maximum(radius, 10 * self._least)
+        ends = zip((centre - radius).tolist(), (centre + radius).tolist(), strict=True)
+        return [(low, high) if high < np.inf else None for low, high in ends]
+
+    def sequential(self, level: float) -> Sequential:
+        interval = next(reversed(self._running(level)), None)
+        if interval is None:
+            return Sequential()
+        relative = (interval[0] / self._size, interval[1] / self._size) if self._size else None
+        decision = decide(interval, self.measure.direction)
+        return Sequential(ci=interval, decision=decision, relative_ci=relative)
+
+    def timeline(self, level: float) -> list[TimelinePoint]:
+        panel = self.measure.panel
+        block, dates = panel.draws.block[self.rows], panel.dates[self.rows]
+        running = dict(zip(self.settled[0].tolist(), self._running(level), strict=True))
+        mass, totals = (self.clusters.sums(self.weight * of) for of in (1.0, self.scores))
+        points, sequential = [], None
+        for count, number in enumerate(np.unique(block).tolist(), 1):
+            whole = count == mass.shape[1]
+            so_far = self.mean if whole else Mean.of_cells(totals[:, :count], mass[:, :count])
+            sequential = running.get(number, sequential)
+            interval = so_far.interval(shared_level(level, self._comparisons))
+            points.append(
+                TimelinePoint(
+                    day=date.fromordinal(dates[block == number].max()),
+                    estimate=so_far.value,
+                    ci=interval if count > 1 else None,
+                    sequential_ci=sequential,
+                )
+            )
+        return points
+
+
+def decide(interval: Interval, direction: Direction) -> Decision:
+    low, high = sorted(SIGN[direction] * end for end in interval)
+    return "better" if low > 0 else "worse" if high < 0 else "continue"

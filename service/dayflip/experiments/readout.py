@@ -1,0 +1,72 @@
+"""An experiment's analysis, with what only its own record knows: the ledger and the allocation."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, date, datetime
+
+from dayflip.analysis.engine import Analysis
+from dayflip.analysis.panel import Overlaps, Panel, in_order
+from dayflip.analysis.results import ByArm, CurrentAllocation, Result
+from dayflip.design.days import Day
+from dayflip.design.periods import Rhythm, rhythm_of
+from dayflip.design.running import RunningStatistics
+from dayflip.design.setup import Setup
+from dayflip.experiments.ledger import Ledger, online
+
+
+class Readout(Analysis):
+    """`days` come in any order, history included; `anchor` is the first date ever assigned.
+
+    `rhythm` is None until the first draw.
+    """
+
+    def __init__(
+        self,
+        setup: Setup,
+        days: Sequence[Day],
+        learned: Mapping[str, RunningStatistics],
+        *,
+        anchor: date | None,
+        rhythm: Rhythm | None = None,
+        version: int = 0,
+        now: datetime | None = None,
+        stopped: bool = False,
+        overlaps: Overlaps | None = None,
+    ) -> None:
+        self.days, self.version, self._learned = in_order(setup, days), version, learned
+        self._undecided = rhythm is None and setup.period == "auto"
+        panel = Panel.of_days(
+            setup,
+            self.days,
+            rhythm=rhythm or rhythm_of(setup, "1d" if self._undecided else None),
+            anchor=anchor,
+            now=now or datetime.now(UTC),
+            stopped=stopped,
+            overlaps=overlaps,
+        )
+        super().__init__(panel)
+
+    def result(self, level: float = 0.95, market: str | None = None) -> Result:
+        result = super().result(level, market)
+        markets = [
+            one.model_copy(update={"allocation": self._allocation(one.id)})
+            for one in result.markets
+        ]
+        return result.model_copy(
+            update={
+                "version": self.version,
+                "period": None if self._undecided else result.period,
+                "online": online(self.panel, self.days, self.panel.within(market)),
+                "markets": markets,
+                "allocation": markets[0].allocation if len(markets) == 1 else None,
+            }
+        )
+
+    def ledger(self, market: str | None = None) -> Ledger:
+        return Ledger(self.panel, self.days, self.panel.within(market))
+
+    def _allocation(self, market: str) -> CurrentAllocation:
+        setup = self.panel.setup
+        assigned = int(self.panel.live[self.panel.spans[setup.market_index(market)]].sum())
+        adaptive = self._learned[market].allocation(setup, assigned) if assigned else None
+        probability, sigma = adaptive[0] if adaptive else (0.5, None)
+        return CurrentAllocation(probability=probability, sigma=ByArm.of(sigma))
