@@ -21,6 +21,7 @@ services:
         umask 077
         test -s database-password ||
           python -c 'import secrets; print(secrets.token_hex(24))' > database-password
+        echo "*:*:dayflip:dayflip:$$(cat database-password)" > pgpass
 
   database:
     image: postgres:15
@@ -45,6 +46,8 @@ services:
       database: {condition: service_healthy}
     environment:
       DAYFLIP_DATABASE_URL: postgresql://dayflip@database/dayflip
+      # Set here and not in the command, so that `docker compose exec` has the password too.
+      PGPASSFILE: /data/pgpass
     volumes: ["secrets:/data"]
     ports: ["127.0.0.1:${DAYFLIP_PORT:-8000}:8000"]
     command:
@@ -52,7 +55,6 @@ services:
       - -ec
       - |
         umask 077
-        export PGPASSWORD="$$(cat database-password)"
         test -s admin-key || dayflip keys create compose --scope admin > admin-key
         echo "To sign in, get the key with: docker compose exec service cat admin-key"
         exec dayflip serve --host 0.0.0.0 --port 8000

@@ -18,7 +18,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
-PYTHON = str(SCRIPTS / "python")
+# Before Python 3.12, `which` adds no extension to a path.
+PYTHON, PIP = (str(SCRIPTS / name) + ".exe" * (os.name == "nt") for name in ("python", "pip"))
 STAMP = VENV / "dayflip-installed"
 
 
@@ -32,7 +33,7 @@ def step(doing: str, command: "list[str]", advice: str) -> None:
 def install(dev: bool) -> None:
     # An editable install holds the checkout's path, so a moved checkout needs a new one too.
     digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
-    usable = shutil.which(PYTHON) and shutil.which("pip", path=SCRIPTS)
+    usable = shutil.which(PYTHON) and shutil.which(PIP)
     installed = STAMP.read_text().split() if usable and STAMP.exists() else []
     if digest in installed and ("dev" in installed or not dev):
         return

@@ -1,13 +1,12 @@
 """Fixtures for tests that need a database or a server. The classes are in `tests.servers`."""
 
-import os
 from contextlib import ExitStack, closing
 
 import pytest
 
 from dayflip.storage.database import Database
 from dayflip.storage.schema import migrate
-from tests.servers import Postgres, ProcessServer, ThreadServer, postgres_programs
+from tests.servers import Postgres, ProcessServer, ThreadServer, postgres_programs, require
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -21,9 +20,7 @@ def _no_real_service():
 
 @pytest.fixture(scope="session")
 def postgres():
-    if not postgres_programs():
-        refuse = pytest.fail if os.environ.get("CI") else pytest.skip
-        refuse("Postgres is not installed: initdb is neither on PATH nor in /usr/lib/postgresql.")
+    require(postgres_programs(), "Postgres's initdb is neither on PATH nor in /usr/lib/postgresql.")
     with closing(Postgres()) as cluster:
         yield cluster
 

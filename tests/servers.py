@@ -15,14 +15,22 @@ from pathlib import Path
 
 import httpx
 import psycopg
+import pytest
 import uvicorn
 
 from dayflip.api.app import create_app
+from dayflip.api.server import http_config
 from dayflip.client import Client
 from dayflip.settings import ServerSettings
 from dayflip.storage import keys
 from dayflip.storage.database import Database
 from dayflip.storage.schema import migrate
+
+
+def require(found, lack):
+    """Skip a test whose program is missing, or fail it if `CI` is set."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(lack)
 
 
 def free_port():
@@ -74,8 +82,9 @@ class ThreadServer(Server):
         listener = socket.create_server(("127.0.0.1", 0))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         super().__init__(database_url, listener.getsockname()[1])
-        self.app = create_app(ServerSettings(database_url, **settings))
-        self._server = uvicorn.Server(uvicorn.Config(self.app, log_config=None, ws="none"))
+        settings = ServerSettings(database_url, **settings)
+        self.app = create_app(settings)
+        self._server = uvicorn.Server(http_config(self.app, settings))
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
         wait_until(lambda: self._server.started)
@@ -150,16 +159,16 @@ class Postgres:
     def url(self, name):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
 
-    def new_database(self):
+    def new_database(self, options=""):
         """The URL of an empty database."""
         name = f"test_{uuid.uuid4().hex}"
-        self._execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
     def drop_database(self, url):
-        self._execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+        self.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
-    def _execute(self, statement):
+    def execute(self, statement):
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(statement)
 

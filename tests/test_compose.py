@@ -42,15 +42,16 @@ def test_the_commands_make_secrets_serve_and_play_traffic(postgres, tmp_path):
             "//service": "//127.0.0.1",
             "8000": str(port),
             "@database": f"@127.0.0.1:{postgres.port}",
+            "/data/": f"{tmp_path}/",
             "--pace 1": "--days 8",
         }.items():
             text = text.replace(theirs, ours)
         return text
 
-    def start(name):
+    def start(name, *command):
         own = {key: here(value) for key, value in SERVICES[name].get("environment", {}).items()}
         path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-        command = [here(word) for word in SERVICES[name]["command"]]
+        command = [here(word) for word in command or SERVICES[name]["command"]]
         return subprocess.Popen(command, cwd=tmp_path, env=os.environ | own | {"PATH": path})
 
     def healthy():
@@ -77,6 +78,8 @@ def test_the_commands_make_secrets_serve_and_play_traffic(postgres, tmp_path):
     with start("service") as service:
         try:
             wait_until(lambda: service.poll() is not None or healthy())
+            # As `docker compose exec` would run it, with the service's environment alone.
+            assert start("service", "dayflip", "keys", "create").wait() == 0
             assert start("traffic").wait() == 0
             assert httpx.get(f"{url}/experiments", trust_env=False).status_code == 401
             with Client(url, secrets()["admin-key"]) as client:

@@ -1,9 +1,8 @@
-"""A real server whose database is locked, full, gone or restored."""
+"""A real server whose database is locked, full or gone."""
 
 import json
 import resource
 import sqlite3
-import subprocess
 import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -12,7 +11,7 @@ import psycopg
 import pytest
 
 from tests.markets import assert_problem, columns, day, play, settings
-from tests.servers import ThreadServer, wait_until
+from tests.servers import wait_until
 
 FULL = """
 CREATE FUNCTION no_space() RETURNS trigger LANGUAGE plpgsql
@@ -90,29 +89,3 @@ def test_postgres_crashes_and_comes_back(spawn, postgres, postgres_url):
     wait_until(server.answers)
     assert server.client.observe("pricing", day(3), columns(3)).version == 8
     assert [row.action for row in server.client.ledger("pricing")[:3]] == actions
-
-
-def test_a_backup_of_a_running_server_restores_results_and_future_draws(
-    any_server, request, tmp_path
-):
-    """With the commands of docs/operations.md."""
-    client, url = any_server.client, any_server.database_url
-    client.create(settings(seed=None))
-    play(client, range(12))
-    backup = tmp_path / "backup"
-    if path := sqlite_file(url):
-        with closing(sqlite3.connect(path)) as live:
-            live.execute(f"VACUUM INTO '{backup}'")
-        restored_url = f"sqlite:///{backup}"
-    else:
-        postgres = request.getfixturevalue("postgres")
-        restored_url = postgres.new_database()
-        dump = [postgres.programs / "pg_dump", "--format=custom", f"--file={backup}", url]
-        subprocess.run(dump, check=True)
-        restore = [postgres.programs / "pg_restore", f"--dbname={restored_url}", backup]
-        subprocess.run(restore, check=True)
-    with closing(ThreadServer(restored_url)) as restored:
-        assert restored.client.ate("pricing") == client.ate("pricing")
-        assert play(restored.client, range(12, 40)) == play(client, range(12, 40))
-        restored.client.stop("pricing")
-        assert [entry.action for entry in restored.client.audit()] == ["stop", "create"]

@@ -84,8 +84,9 @@ class Authenticator:
             callers = await self._callers.get(None, 0, self._load)
         caller = callers.get(digest) if callers else _local(headers, address)
         if caller is None:
+            state = "revoked" if digest in callers else "unknown"
             raise UnauthorizedError(
-                "The key is unknown or revoked; `dayflip keys create` makes one."
+                f"The key is {state}; `dayflip keys create` makes one."
                 if digest
                 else "Send a key in the header `Authorization: Bearer KEY`."
             )

@@ -6,12 +6,14 @@ import sys
 from contextlib import closing
 from dataclasses import dataclass
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 from uvicorn.supervisors import Multiprocess
 
+from dayflip.api.protocol import NoUpgradeProtocol
 from dayflip.api.telemetry import SHARED_METRICS, configure_logs, log
 from dayflip.errors import ForbiddenError
 from dayflip.settings import ServerSettings, is_loopback
@@ -43,6 +45,21 @@ class Worker:
         return app
 
 
+def http_config(app: Any, settings: ServerSettings, **options: Any) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        http=NoUpgradeProtocol,
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=settings.keep_alive,
+        timeout_graceful_shutdown=GRACE,
+        timeout_worker_healthcheck=30,
+        **options,
+    )
+
+
 def serve(settings: ServerSettings, host: str, port: int, workers: int) -> None:
     """Bring the schema up to date, then serve until SIGTERM or SIGINT."""
     configure_logs()
@@ -56,20 +73,8 @@ def serve(settings: ServerSettings, host: str, port: int, workers: int) -> None:
             f"Listening on {host!r} with no key would let anyone change your experiments."
             " Run `dayflip keys create` first."
         )
-    config = uvicorn.Config(
-        Worker(settings),
-        factory=True,
-        host=host,
-        port=port,
-        workers=workers,
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        ws="none",
-        # Longer than a client's or a load balancer's, so that neither reuses a closing socket.
-        timeout_keep_alive=75,
-        timeout_graceful_shutdown=GRACE,
-        timeout_worker_healthcheck=30,
+    config = http_config(
+        Worker(settings), settings, factory=True, host=host, port=port, workers=workers
     )
     log.info("serving", host=host, port=port, workers=workers, keys=keyed)
     if workers == 1:

@@ -4,6 +4,9 @@ import click
 
 from dayflip.settings import ServerSettings
 
+ACTOR = "command line"
+"""Who the audit trail says made a change from here."""
+
 database_url = click.option(
     "--database-url",
     envvar="DAYFLIP_DATABASE_URL",

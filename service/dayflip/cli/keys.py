@@ -5,13 +5,11 @@ from contextlib import closing, contextmanager
 
 import click
 
-from dayflip.cli.database import database_url
+from dayflip.cli.database import ACTOR, database_url
 from dayflip.errors import InvalidError
 from dayflip.storage.database import Database
 from dayflip.storage.keys import SCOPES, Scope, create_key, list_keys, revoke_key
 from dayflip.storage.schema import migrate
-
-ACTOR = "command line"
 
 
 @contextmanager

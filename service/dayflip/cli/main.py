@@ -1,6 +1,8 @@
 """The root command. Each subcommand is the `command` of the module of its name."""
 
+import sys
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Any
 
 import click
@@ -12,6 +14,8 @@ COMMANDS = {
     "demo": "Start a server and play two simulated experiments through it.",
     "serve": "Run the service.",
     "migrate": "Bring the database schema up to date.",
+    "backup": "Copy the database to a private file.",
+    "restore": "Load a backup into an empty database.",
     "keys": "Create, list and revoke API keys.",
     "plan": "Work out from a history file how many days a test needs.",
     "import": "Load history or observed days from a file.",
@@ -24,6 +28,12 @@ MODULES = {"import": "import_"}
 
 
 class Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        # A name such as Łódź must not crash a command whose output is cp1252 or ASCII.
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().main(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -1,6 +1,7 @@
 """`dayflip serve`."""
 
 from contextlib import suppress
+from typing import Any
 
 import click
 
@@ -27,11 +28,23 @@ from dayflip.settings import ServerSettings
     show_default=True,
     help="Requests a second, for each key on each worker.",
 )
-def command(
-    host: str, port: int, workers: int, database_url: str, database_timeout: float, rate_limit: int
-) -> None:
+@click.option(
+    "--keep-alive",
+    type=click.IntRange(1),
+    default=ServerSettings.keep_alive,
+    show_default=True,
+    help="Seconds for which an idle connection stays open. Set it above your load balancer's.",
+)
+@click.option(
+    "--outage-grace",
+    type=click.FloatRange(0),
+    default=ServerSettings.outage_grace,
+    show_default=True,
+    help="Seconds for which a worker that has lost the database serves the arms that it knows.",
+)
+def command(host: str, port: int, workers: int, **settings: Any) -> None:
     """Bring the database schema up to date, and run the service."""
     from dayflip.api.server import serve
 
     with suppress(KeyboardInterrupt):
-        serve(ServerSettings(database_url, database_timeout, rate_limit), host, port, workers)
+        serve(ServerSettings(**settings), host, port, workers)

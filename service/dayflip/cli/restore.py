@@ -1,0 +1,56 @@
+"""`dayflip restore`."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from dayflip.cli.database import ACTOR, database_url
+from dayflip.experiments import lifecycle, reading
+from dayflip.storage import backup, keys, queries
+from dayflip.storage.database import Database
+
+
+@click.command("restore")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@database_url
+@click.option("--stop", metavar="ID", multiple=True, help="Restore this experiment as stopped.")
+@click.option("--revoke", metavar="ID", multiple=True, help="Restore this key as revoked.")
+@click.option("--yes", is_flag=True, help="Confirm the list without being asked.")
+def command(
+    file: Path, database_url: str, stop: tuple[str, ...], revoke: tuple[str, ...], yes: bool
+) -> None:
+    """Load FILE, from `dayflip backup`, into a new or empty database.
+
+    A backup knows nothing of what was stopped or revoked after it was made. So this first lists
+    what would be live again, and asks you to confirm it.
+    """
+    with backup.opened(file) as copy, closing(Database(database_url)) as target:
+        backup.require_empty(target)
+        for name in stop:
+            lifecycle.stop(copy, name, ACTOR, immediate=True, reason="Stopped in a restore.")
+        for key_id in revoke:
+            keys.revoke_key(copy, key_id, ACTOR)
+        live = _live(copy)
+        click.echo(
+            "\n  ".join(["These would be live again:", *live]) if live else "Nothing is live."
+        )
+        if live and not yes:
+            click.echo("If any has ended since the backup, run this again with its option above.")
+            click.confirm("Restore with all of these live?", abort=True)
+        with copy.write() as connection:
+            queries.put_on_record(connection, ACTOR, "restore", {"detail": file.name})
+        backup.load(copy, target)
+    click.echo(f"Restored {file}.")
+
+
+def _live(copy: Database) -> list[str]:
+    experiments, _ = reading.experiments(copy, 0, sys.maxsize)
+    live = [f"experiment {one.id}: running (--stop)" for one in experiments if not one.stopped_at]
+    live += (
+        f"key {key.id}: {key.name}, {key.scope} (--revoke)"
+        for key in keys.list_keys(copy)
+        if not key.revoked_at
+    )
+    return live
