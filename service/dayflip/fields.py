@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from datetime import date
-from functools import cache
 from typing import Annotated, Any
-from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from dayflip.zones import zone_names
 
 MINUTES_A_DAY = 1440
 MAX_FIELDS = 128
@@ -15,8 +15,6 @@ CLOCK_TIME = r"^([01][0-9]|2[0-3]):[0-5][0-9]$"
 FIRST_DAY, LAST_DAY = date(1970, 1, 1), date(2199, 12, 31)
 UNIT_MINUTES = {"d": MINUTES_A_DAY, "h": 60, "m": 1}
 DURATION = re.compile(r"([0-9]{1,6}(?:\.[0-9]{1,6})?) ?([dhm])|0")
-
-_zones = cache(available_timezones)
 
 
 def minutes_of(duration: str) -> float:
@@ -60,12 +58,8 @@ def _plain(name: str) -> str:
     return name
 
 
-def is_zone(name: str) -> bool:
-    return name in _zones() and name != "localtime"
-
-
 def _zone(name: str) -> str:
-    if not is_zone(name):
+    if name not in zone_names():
         raise ValueError("unknown time zone; use an IANA name such as America/New_York")
     return name
 

@@ -13,7 +13,8 @@ from dayflip.stats.arrays import Ints
 class Clock:
     """A day bears the date on which it starts.
 
-    >>> new_york = Clock(ZoneInfo("America/New_York"), time(0), steps=24, step_minutes=60)
+    >>> from dayflip.zones import zone_named
+    >>> new_york = Clock(zone_named("America/New_York"), time(0), steps=24, step_minutes=60)
     >>> len(new_york.slots(date(2026, 3, 8))), new_york.slots(date(2026, 11, 1))[:4].tolist()
     (23, [0, 1, 1, 2])
     """

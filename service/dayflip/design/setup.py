@@ -4,7 +4,6 @@ from collections import Counter
 from datetime import time
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -21,6 +20,7 @@ from dayflip.fields import (
     Zone,
     minutes_of,
 )
+from dayflip.zones import zone_named
 
 MAX_MARKETS = 1000
 MAX_STATES = 8
@@ -209,7 +209,7 @@ class Setup(Settings):
         """Each market's clock, in the order of `markets`."""
         return {
             market.id: Clock(
-                ZoneInfo(market.timezone or self.timezone),
+                zone_named(market.timezone or self.timezone),
                 time.fromisoformat(market.day_starts_at or self.day_starts_at),
                 self.steps,
                 self.step_length,

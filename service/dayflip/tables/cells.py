@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import polars as pl
 import pyarrow as pa
 
-from dayflip.fields import is_zone
+from dayflip.zones import zone_names
 
 
 class Cells(NamedTuple):
@@ -31,7 +31,7 @@ def from_arrow(column: pa.Array | pa.ChunkedArray) -> pl.Series:
     if pa.types.is_dictionary(column.type) and not _is_text(column.type.value_type):
         column = column.cast(column.type.value_type)
     kind = column.type
-    if pa.types.is_timestamp(kind) and kind.tz and not is_zone(kind.tz):
+    if pa.types.is_timestamp(kind) and kind.tz and kind.tz not in zone_names():
         # An offset such as +05:30 says how to show the instants, which are stored in UTC.
         column = column.cast(pa.timestamp(kind.unit, "UTC"))
     elif pa.types.is_decimal256(kind):

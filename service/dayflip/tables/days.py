@@ -16,9 +16,10 @@ from dayflip.stats.arrays import Floats, Ints
 from dayflip.tables.combining import spread_rows
 from dayflip.tables.layout import Layout, MarketReading, Reading
 from dayflip.tables.markets import find_market_column, rows_by_market
-from dayflip.tables.steps import DAY, EPOCH, in_zone, is_local, place
+from dayflip.tables.steps import DAY, EPOCH, place
 from dayflip.tables.table import Table
 from dayflip.tables.timestamps import read_timestamps
+from dayflip.tables.zones import in_zone, is_local
 
 ACTIONS = {"control": 0, "treatment": 1, "0": 0, "1": 1}
 

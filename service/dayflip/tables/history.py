@@ -16,9 +16,9 @@ from dayflip.stats.arrays import Floats, Ints, present_mean
 from dayflip.tables.days import cut_days
 from dayflip.tables.layout import HistoryOptions, Reading
 from dayflip.tables.markets import find_market_column, rows_by_label
-from dayflip.tables.steps import is_local
 from dayflip.tables.table import Table, plain_name
 from dayflip.tables.timestamps import read_timestamps
+from dayflip.tables.zones import in_zone, is_local, wall_clock
 
 # Weather and calendars leave far more of a market's unusual movement unexplained than this.
 OUTCOME_SHARE = 0.9
@@ -114,11 +114,9 @@ def _market_column(
 def _steps(times: pl.Series, options: HistoryOptions) -> dict[str, Any]:
     """The usual gap between rows is a step, and a market that closes turns its day as it opens."""
     if options.file_timezone and is_local(times):
-        times = times.dt.replace_time_zone(
-            options.file_timezone, ambiguous="earliest", non_existent="null"
-        )
+        times = in_zone(times, options.file_timezone, in_order=False)
     if not is_local(times):
-        times = times.dt.convert_time_zone(options.timezone).dt.replace_time_zone(None)
+        times = wall_clock(times, options.timezone)
     minutes = np.unique((times.drop_nulls().dt.epoch("s").to_numpy() + 1) // 60)
     gaps, counts = np.unique(np.diff(minutes), return_counts=True)
     step = min(int(gaps[counts.argmax()]), MINUTES_A_DAY) if len(gaps) else MINUTES_A_DAY

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from dayflip.design.clock import Clock
 from dayflip.stats.arrays import Ints
+from dayflip.tables.zones import in_zone, is_local, wall_clock
 
 DAY = 86_400
 EPOCH = date(1970, 1, 1)
@@ -30,7 +31,7 @@ def place(times: pl.Series, clock: Clock) -> Placed:
     """`times` without a zone are the market's own, with a repeated hour in the file's order."""
     zone = clock.zone.key
     local = is_local(times)
-    wall = times if local else times.dt.convert_time_zone(zone).dt.replace_time_zone(None)
+    wall = times if local else wall_clock(times, zone)
     seconds = wall.dt.epoch("s").to_numpy()
     if local and clock.steps == 1 and not (seconds % DAY).any():
         return Placed(seconds // DAY, np.zeros_like(seconds), {}, [])
@@ -40,11 +41,11 @@ def place(times: pl.Series, clock: Clock) -> Placed:
     placed = Placed(days, (offsets // step_seconds).astype(np.int64), {}, [])
 
     instants = in_zone(times, zone) if local else times
-    earliest = wall.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    earliest = in_zone(wall, zone, in_order=False)
     repeats = instants.dt.epoch().ne_missing(earliest.dt.epoch()).to_numpy()
     for row in np.flatnonzero(repeats):
         # The day may turn within the repeated hour.
-        days[row] = (clock.day_at(instants.dt.convert_time_zone("UTC")[int(row)]) - EPOCH).days
+        days[row] = (clock.day_at(instants[int(row)]) - EPOCH).days
     for number in np.unique(days).tolist():
         day = EPOCH + timedelta(number)
         if (length := len(clock.slots(day))) == clock.steps:
@@ -60,18 +61,6 @@ def place(times: pl.Series, clock: Clock) -> Placed:
             placed.steps[rows] = (elapsed + SLACK_SECONDS) // step_seconds
             placed.lengths[number] = length
     return placed
-
-
-def is_local(times: pl.Series) -> bool:
-    return times.dtype == pl.Datetime("us", None)
-
-
-def in_zone(times: pl.Series, zone: str) -> pl.Series:
-    """Wall-clock times as instants; null where the clock skips them."""
-    first, last = (times.dt.epoch()[end] for end in (0, -1))
-    earlier = times.is_first_distinct() if first <= last else times.is_last_distinct()
-    which = earlier.replace_strict({True: "earliest", False: "latest"})
-    return times.dt.replace_time_zone(zone, ambiguous=which, non_existent="null")
 
 
 def wall_times(clock: Clock, day: date, length: int) -> NDArray[np.datetime64]:
