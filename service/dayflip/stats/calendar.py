@@ -11,6 +11,8 @@ from scipy import special
 from dayflip.stats.arrays import Bools, Floats, Ints, divide, present_mean
 
 WEEK = 7
+WEEKS_FOR_MEDIAN = 3
+"""The fewest weeks in which a weekday's median survives one odd day."""
 USUAL_WEEKEND = (5, 6)
 """Saturday and Sunday, with Monday as 0. It stands until a country or the data say otherwise."""
 WEEKENDS = [
@@ -49,17 +51,24 @@ class Calendar(NamedTuple):
         ['2026-06-19', '2026-07-03', '2026-07-04']
         """
         weekday, dates = (days - 1) % WEEK, [date.fromordinal(day) for day in days.tolist()]
-        holiday = [day in _holidays(country, day.year) for day in dates]
         year_end = [_at_year_end(day) and _rests_at_year_end(country, day.year) for day in dates]
         weekend = learn_weekend(weekday, reward, _official_weekend(country))
         return cls(
-            weekday, np.isin(weekday, weekend), np.array(holiday, bool), np.array(year_end, bool)
+            weekday, np.isin(weekday, weekend), is_holiday(days, country), np.array(year_end, bool)
         )
 
     @property
     def rest(self) -> Bools:
         """A weekend or a holiday."""
         return self.weekend | self.holiday
+
+
+def is_holiday(days: Ints, country: str | None) -> Bools:
+    """Which of the ordinal dates are public holidays there."""
+    dates = map(date.fromordinal, days.tolist())
+    return np.array(
+        [country is not None and day in _holidays(country, day.year) for day in dates], bool
+    )
 
 
 def learn_weekend(
@@ -91,8 +100,8 @@ def learn_weekend(
 
 
 @lru_cache(maxsize=1024)
-def _holidays(country: str | None, year: int) -> frozenset[date]:
-    return frozenset(holidays.country_holidays(country, years=year) if country else ())
+def _holidays(country: str, year: int) -> frozenset[date]:
+    return frozenset(holidays.country_holidays(country, years=year))
 
 
 @lru_cache(maxsize=1024)

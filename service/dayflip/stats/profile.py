@@ -4,6 +4,9 @@ import numpy as np
 
 from dayflip.stats.arrays import Floats, divide, present_mean
 
+THIN = 0.1
+"""Steps that usually hold under this share of the mean step are too noisy to scale a day from."""
+
 
 def fill_steps(days: Floats, profile: Floats) -> Floats:
     """Fill the gaps of (days, steps) values with `profile`, moved to the level of each day.
@@ -23,9 +26,8 @@ def fill_steps(days: Floats, profile: Floats) -> Floats:
     rows, gaps = days[partial], gaps[partial]
     own = present_mean(rows, 1)[:, None]
     usual = present_mean(np.where(gaps, np.nan, profile), 1)[:, None]
-    # Scaling up from steps that hold almost none of a day's volume would blow up their noise.
     scalable = (
-        (usual > 0.1 * profile.mean()) & (profile.min() >= 0) & ~(rows < 0).any(1, keepdims=True)
+        (usual > THIN * profile.mean()) & (profile.min() >= 0) & ~(rows < 0).any(1, keepdims=True)
     )
     guess = np.where(scalable, profile * divide(own, usual), profile + own - usual)
     filled = days.copy()

@@ -4,6 +4,12 @@ import numpy as np
 
 from dayflip.stats.arrays import Floats, divide, present_mean
 
+SHARED = 0.05, 0.9
+"""Bounds on how much of a market's movement counts as shared, so that a chance correlation neither
+drops a market nor lets it outweigh all the others."""
+ROUNDING = 1e-12
+"""Movement below this share of a market's total is rounding error, and must not be scaled up."""
+
 
 def other_markets_shock(outcome: Floats, action: Floats) -> Floats:
     """For each market and date, a weighted mean of the other markets' standardised outcomes.
@@ -22,11 +28,10 @@ def other_markets_shock(outcome: Floats, action: Floats) -> Floats:
         untreated = untreated - np.nan_to_num(treated - control)[:, None] * (action == arm)
     centred = np.nan_to_num(untreated - present_mean(untreated, 1)[:, None])
     size = np.linalg.norm(centred, axis=1, keepdims=True)
-    # A market that does not vary must not have its rounding errors scaled up.
-    unit = divide(centred, size * (size > 1e-12 * np.nansum(np.abs(outcome), 1, keepdims=True)))
+    unit = divide(centred, size * (size > ROUNDING * np.nansum(np.abs(outcome), 1, keepdims=True)))
     correlation = unit @ unit.T
     np.fill_diagonal(correlation, 0)
-    share = ((correlation.sum(0) - correlation) / max(len(outcome) - 2, 1)).clip(0.05, 0.9)
+    share = ((correlation.sum(0) - correlation) / max(len(outcome) - 2, 1)).clip(*SHARED)
     weight, present = share / (1 - share), 1.0 - np.isnan(outcome)
     np.fill_diagonal(weight, 0)
     scaled = unit * np.sqrt(present.sum(1, keepdims=True))

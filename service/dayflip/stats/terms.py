@@ -1,23 +1,60 @@
 """What the outcome model may explain a day by: the calendar, drift, covariates and first state."""
 
 from dataclasses import dataclass
-from datetime import date
-from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dayflip.stats.arrays import Floats, Ints, divide, outliers, present_mean
+from dayflip.stats.arrays import Bools, Floats, Ints, divide, outliers, present_mean
+from dayflip.stats.calendar import WEEK, WEEKS_FOR_MEDIAN, Calendar
 
 FIXED, SLOW, FAST, FLEETING = np.inf, 30.0, 2.5, 0.0
-"""How many days a coefficient keeps its value for: for ever, down to a single day."""
+"""How many days a coefficient keeps its value for: for ever, a season's month, a spell of weather,
+or a single day."""
 
-MAX_PARTS = 48
+PRIORS = {
+    "weekday": 0.5,
+    "slow drift": 2.0,
+    "fast drift": 1.0,
+    "fast drift by kind of day": 1.5,
+    "noise by kind of day": 0.4,
+    "holiday": 6.0,
+    "holiday noise": 4.0,
+    "year-end drift": 2.5,
+    "year-end noise": 2.5,
+    "break after history": 0.5,
+    "covariate": 1.2,
+    "yesterday's covariate": 0.2,
+    "slope after history": 0.3,
+    "drifting slope": 0.3,
+    "covariate noise": 0.3,
+    "first state": 1.0,
+    "other markets": 10.0,
+}
+"""Each term's variance before any data, in units of the noise; covariates and first states share
+theirs. These are round figures near what real series fit, and the fit soon overrides them: all
+may be tripled for about 1% of error. benchmarks/ablation.py measures what each term is worth."""
+
+BUMPS = 0.7
+"""The size of a covariate's curvature beside its straight line, which starts with twice the
+variance."""
 KNOTS = np.arange(-2, 4, dtype=np.float32)
-WAVES = 32
+"""Where the bumps lie, in standard deviations. They reach further up, as the tail of rain does."""
+SOFT_LIMIT = 3
+"""Readings beyond this many standard deviations are drawn in, to stay within reach of the bumps."""
+TRIMMED = 1 / 500
+"""The share of readings clipped at each end: about four hours in twelve weeks."""
+MAX_PARTS = 48
+"""Shorter steps are averaged to half hours before the bumps, which bounds the cost."""
 ABSURD = 10
 """A reading this many times its column's usual range outside it is taken for a missing one."""
+CLEARLY = 3
+"""A weekday has a size of its own once it is this many standard errors from the middle one."""
+MEDIAN_ERROR = 1.253 / 0.6745
+"""The standard error of a median of n normal values, times √n, over their median deviation."""
+ROUNDING, SINGLE_ROUNDING = 1e-13, 1e-4
+"""Relative errors that sums of double and of single precision can make."""
 
 
 class Group(NamedTuple):
@@ -47,65 +84,123 @@ class Terms:
         fixed, *drifting = self.groups
         columns = np.hstack([fixed.columns, _standard(other_markets_shock[:, None])])
         fixed = Group(FIXED, columns, np.append(fixed.owner, len(self.prior)))
-        return type(self)(self.days, (fixed, *drifting), np.append(self.prior, 10.0))
+        return type(self)(
+            self.days, (fixed, *drifting), np.append(self.prior, PRIORS["other markets"])
+        )
 
 
-def day_terms(days: Ints, reward: Floats, covariates: Floats, states: Floats) -> Terms:
+class Term(NamedTuple):
+    name: str
+    memory: float
+    columns: Floats
+    share: float = 1.0
+    """Of the prior that goes by its name."""
+
+
+def day_terms(
+    days: Ints,
+    reward: Floats,
+    covariates: Floats,
+    states: Floats,
+    live: Bools | None = None,
+    country: str | None = None,
+) -> Terms:
     """Terms from (days, steps) rewards, (days, columns, steps) covariates and first states.
 
-    The rewards give only the shape of a weekday and of a weekend day, over both arms: rain
-    matters in the hours that hold the volume. A missing covariate counts as typical.
+    `live` is false for history. The experiment's own rewards give only the weekend and the shape
+    of a day, over both arms: rain matters in the hours that hold the volume. A missing covariate
+    counts as typical.
     """
-    weekday = (days - 1) % 7
-    weekend = (weekday >= 5)[:, None] * 1.0
-    year_end = _year_end(days)[:, None]
-    level = np.ones((len(days), 1))
-    terms = [
-        (FIXED, np.eye(7)[weekday], 1.0),
-        (FIXED, 2 * weekend, 0.5),
-        (SLOW, level, 2.0),
-        (FAST, level, 1.0),
-        (FAST, np.hstack([weekend, 1 - weekend]), 1.5),
-        (FAST, year_end, 2.5),
-        (FLEETING, year_end, 2.5),
-        (FLEETING, weekend, 0.4),
-        (FLEETING, 1 - weekend, 0.4),
-    ]
+    live = np.ones(len(days), dtype=bool) if live is None else live
+    calendar = Calendar.of(days, reward, country)
     share = 1 / max(covariates.shape[1] + states.shape[1], 1)
-    if covariates.shape[1]:
-        volume = _volume(reward, weekend[:, 0] > 0)
-        means, bumps, waves = _step_features(covariates, volume)
-        follows = np.diff(days, prepend=days[0] - 2) == 1
-        for mean, bump in zip(means, bumps, strict=True):
-            yesterday = np.where(follows[:, None], np.roll(mean, 1, 0), 0.0)
-            terms += [
-                (FIXED, np.hstack([mean, 0.7 * bump]), 1.2 * share),
-                (FIXED, yesterday, 0.2 * share),
-                (SLOW, mean, 0.3 * share),
-                (FLEETING, mean, 0.3 * share),
-            ]
-        terms.append((FIXED, waves, 0.7))
-    terms += [(FIXED, _standard(_plausible(state)[:, None]), share) for state in states.T]
+    terms = _calendar_terms(calendar)
+    after = (live & ~live.all())[:, None].astype(float)
+    terms += _covariate_terms(days, covariates, _volume(reward, calendar.weekend), after, share)
+    # Whatever moves a market moves it in proportion, and a closed day not at all.
+    size = _usual_size(calendar.weekday, np.where(live, np.nan, present_mean(reward, 1)))[:, None]
+    terms.append(Term("break after history", FIXED, after))
+    terms = [term._replace(columns=size * term.columns) for term in terms]
+    terms.append(Term("weekday", FIXED, np.eye(WEEK)[calendar.weekday]))
+    terms += [
+        Term("first state", FIXED, _standard(_plausible(state)[:, None]), share)
+        for state in states.T
+    ]
     groups = []
     for memory in (FIXED, SLOW, FAST, FLEETING):
-        members = [index for index, term in enumerate(terms) if term[0] == memory]
-        columns = [terms[index][1] for index in members]
+        members = [index for index, term in enumerate(terms) if term.memory == memory]
+        columns = [terms[index].columns for index in members]
         owner = np.repeat(members, [column.shape[1] for column in columns])
         groups.append(Group(memory, np.hstack(columns), owner))
-    return Terms(days, tuple(groups), np.array([term[2] for term in terms]))
+    return Terms(days, tuple(groups), np.array([PRIORS[term.name] * term.share for term in terms]))
+
+
+def _calendar_terms(calendar: Calendar) -> list[Term]:
+    weekend = calendar.weekend[:, None].astype(float)
+    year_end = calendar.year_end[:, None].astype(float)
+    holiday = calendar.holiday[:, None] * (1 - weekend)
+    level = np.ones_like(weekend)
+    return [
+        Term("slow drift", SLOW, level),
+        Term("fast drift", FAST, level),
+        Term("fast drift by kind of day", FAST, np.hstack([weekend, 1 - weekend])),
+        Term("noise by kind of day", FLEETING, weekend),
+        Term("noise by kind of day", FLEETING, 1 - weekend),
+        Term("holiday", FIXED, holiday),
+        Term("holiday noise", FLEETING, holiday),
+        Term("year-end drift", FAST, year_end),
+        Term("year-end noise", FLEETING, year_end),
+    ]
+
+
+def _covariate_terms(
+    days: Ints, covariates: Floats, volume: Floats, after: Floats, share: float
+) -> list[Term]:
+    if not covariates.shape[1]:
+        return []
+    follows = np.diff(days, prepend=days[0]) == 1
+    terms = []
+    for mean, bumps in _step_features(covariates, volume):
+        yesterday = np.where(follows[:, None], np.roll(mean, 1, 0), 0.0)
+        terms += [
+            Term("covariate", FIXED, np.hstack([mean, BUMPS * bumps]), share),
+            Term("yesterday's covariate", FIXED, yesterday, share),
+            Term("slope after history", FIXED, after * np.hstack([mean, BUMPS * bumps]), share),
+            Term("drifting slope", SLOW, mean, share),
+            Term("covariate noise", FLEETING, mean, share),
+        ]
+    return terms
+
+
+def _usual_size(weekday: Ints, means: Floats) -> Floats:
+    """For each day, its weekday's median of `means`, scaled so that the squares average 1.
+
+    It is 1 throughout where `means` are too few or can be negative.
+
+    >>> _usual_size(np.arange(21) % 7, np.tile([8.0, 8, 8, 8, 4, 0, 8], 3))[:7].round(2).tolist()
+    [1.15, 1.15, 1.15, 1.15, 0.58, 0.0, 1.15]
+    """
+    seen = ~np.isnan(means)
+    counts = np.bincount(weekday[seen], minlength=WEEK)
+    known = np.flatnonzero(counts >= WEEKS_FOR_MEDIAN)
+    if not len(known) or (means < 0).any():
+        return np.ones(len(means))
+    medians = np.full(WEEK, np.nan)
+    medians[known] = [np.median(means[seen & (weekday == day)]) for day in known]
+    middle = np.median(medians[known])
+    error = (
+        MEDIAN_ERROR * np.nanmedian(np.abs(means - medians[weekday])) / counts[known].mean() ** 0.5
+    )
+    gap = np.nan_to_num(medians - middle)
+    size = middle + gap * (1 - divide(CLEARLY * error, gap) ** 2).clip(0)
+    return divide(size, np.sqrt(np.square(size).mean()), 1.0)[weekday]
 
 
 def _plausible(column: Floats) -> Floats:
     return np.where(outliers(column, ABSURD), np.nan, column)
 
 
-def _year_end(days: Ints) -> Floats:
-    """December 23 to January 2, when most markets leave their habits."""
-    shifted = (days - date(1970, 1, 1).toordinal() + 9).astype("datetime64[D]")
-    return np.asarray((shifted - shifted.astype("datetime64[Y]")).astype(int) <= 10, dtype=float)
-
-
-def _volume(reward: Floats, weekend: NDArray[np.bool_]) -> Floats:
+def _volume(reward: Floats, weekend: Bools) -> Floats:
     """Each step's share of its day's volume, going by the other days of its kind."""
     shapes = np.abs([present_mean(reward[weekend == kind], 0, 0.0) for kind in (False, True)])
     shapes = divide(shapes, shapes.sum(1, keepdims=True), 1 / reward.shape[1])
@@ -113,11 +208,8 @@ def _volume(reward: Floats, weekend: NDArray[np.bool_]) -> Floats:
     return volume
 
 
-def _step_features(covariates: Floats, volume: Floats) -> tuple[list[Floats], list[Floats], Floats]:
-    """Day averages of each covariate, of bumps along its range, and of waves through them all.
-
-    The waves are random Fourier features (Rahimi and Recht, 2007), and let covariates interact.
-    """
+def _step_features(covariates: Floats, volume: Floats) -> list[tuple[Floats, Floats]]:
+    """For each covariate, its day averages and those of Gaussian bumps along its range."""
     values = np.array([_plausible(column) for column in covariates.transpose(1, 0, 2)])
     if np.isnan(values).any():
         daily = present_mean(values, 2)
@@ -132,22 +224,15 @@ def _step_features(covariates: Floats, volume: Floats) -> tuple[list[Floats], li
         volume = np.add.reduceat(volume, starts, 1)
     # One extreme reading must not squeeze all the others into a single bump.
     flat = np.sort(values.reshape(len(values), -1))
-    trim = flat.shape[1] // 500
+    trim = int(flat.shape[1] * TRIMMED)
     values = values.clip(flat[:, trim, None, None], flat[:, -1 - trim, None, None])
     scaled = divide(values - values.mean((1, 2), keepdims=True), values.std((1, 2), keepdims=True))
-    soft = 3 * np.arcsinh(scaled.astype(np.float32) / 3)
+    soft = SOFT_LIMIT * np.arcsinh(scaled.astype(np.float32) / SOFT_LIMIT)
     weights = volume.astype(np.float32)[:, None]
     bumps = (weights @ np.exp(-0.5 * np.square(soft[..., None] - KNOTS)))[:, :, 0]
-    phase = soft.transpose(1, 2, 0) @ _frequencies(len(soft))
-    waves = np.hstack([(weights @ wave(phase))[:, 0] for wave in (np.cos, np.sin)])
-    return means, [_standard(bump, 1e-4) for bump in bumps], _standard(waves, 1e-4)
-
-
-@cache
-def _frequencies(columns: int) -> NDArray[np.float32]:
-    # RandomState's stream is frozen, so a result does not move with NumPy's version.
-    draws = np.random.RandomState(0).standard_normal((columns, WAVES))
-    return np.asarray(draws / np.sqrt(3 * columns), dtype=np.float32)
+    return [
+        (mean, _standard(bump, SINGLE_ROUNDING)) for mean, bump in zip(means, bumps, strict=True)
+    ]
 
 
 def _standard(columns: NDArray[np.floating], least: float = 0.0) -> Floats:
@@ -155,5 +240,5 @@ def _standard(columns: NDArray[np.floating], least: float = 0.0) -> Floats:
     wide = columns.astype(float)
     centred = np.nan_to_num(wide - present_mean(wide, 0, 0.0))
     spread = float(np.sqrt(np.square(centred).sum() / len(centred)))
-    rounding = max(least, 1e-13 * float(np.fmax.reduce(np.abs(wide), None, initial=0.0)))
+    rounding = max(least, ROUNDING * float(np.fmax.reduce(np.abs(wide), None, initial=0.0)))
     return centred / spread if spread > rounding else np.zeros(centred.shape)
