@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from dayflip.analysis.measures import Measures
+from dayflip.analysis.panel import Panel
+from dayflip.design.setup import Setup
 from dayflip.stats.calendar import Calendar, learn_weekend
 from dayflip.stats.history import clean_history
 
@@ -74,3 +77,30 @@ def test_the_year_ends_quietly_only_where_it_has_a_holiday():
     days, flat = 739_600 + np.arange(40), np.ones((40, 1))
     counts = [Calendar.of(days, flat, country).year_end.sum() for country in (None, "FR", "SA")]
     assert counts == [11, 11, 0]
+
+
+def mean_error(days, values, country=None):
+    """The mean standard error of A/A tests on the last 28 days of each market."""
+    setup = Setup(id="x", steps=3, covariates=["warmth", "rain"], country=country, carryover="0")
+    errors = []
+    for seed, own in enumerate(values):
+        actions = np.full((len(days), 3), -1)
+        actions[-28:] = np.random.default_rng(seed).permutation(28)[:, None] % 2
+        panel = Panel.of_schedule(setup, 0 * days, days, own, actions, 3, "balanced")
+        errors.append(Measures(panel).reward.estimate().mean.se)
+    return np.mean(errors)
+
+
+@pytest.mark.parametrize("factor", [0.01, 2, 100])
+@pytest.mark.parametrize("columns", [slice(1), INPUTS])
+def test_history_in_another_unit_beats_none(factor, columns):
+    values = np.array([market(seed) for seed in range(8)])
+    values[:, :, 0] *= 1 + 0.02 * (values[:, :, 1] - 15) - 0.1 * values[:, :, 2]
+    values[:, :56, columns] *= factor
+    assert mean_error(DAYS, values) < mean_error(DAYS[56:], values[:, 56:])
+
+
+def test_a_countrys_holidays_narrow_the_interval():
+    values = np.array([market(seed) for seed in range(4)])
+    values[:, Calendar.of(DAYS, values[0, :, 0], "FR").holiday, 0] *= 0.3
+    assert mean_error(DAYS, values, "FR") < mean_error(DAYS, values) / 2

@@ -7,7 +7,7 @@ import numpy as np
 from dayflip.analysis.panel import Panel
 from dayflip.analysis.scores import Detail, Scored, Scores, part_means
 from dayflip.fields import MINUTES_A_DAY
-from dayflip.stats.arrays import Bools, Floats, Ints, outliers
+from dayflip.stats.arrays import Floats, Ints
 from dayflip.stats.gaussian import Variances
 from dayflip.stats.outcome import CONTEXT, Question, predict
 from dayflip.stats.shocks import other_markets_shock
@@ -16,7 +16,6 @@ from dayflip.stats.terms import Terms, day_terms
 FITTED_FOR_REWARD, FITTED_FOR_METRIC = 8, 2
 """The largest markets get variances of their own, and lend the others their geometric mean:
 fitting costs twenty times what predicting does."""
-STRAY_HISTORY = 1.5
 
 
 class DayScorer:
@@ -86,7 +85,7 @@ class DayScorer:
             if len(kept) < len(rows):
                 rows, terms = rows[kept], terms.take(kept)
             for column in further:
-                terms = terms.with_shock(column[rows])
+                terms = terms.with_covariate(column[rows])
             own = [Question(one.outcome[rows], one.exposure[rows]) for one in questions]
             made = predict(terms, own, panel.draws.take(rows), borrowed)
             for into, answer in zip(answers, made.answers, strict=True):
@@ -129,16 +128,24 @@ class DayScorer:
             rows = span.start + np.flatnonzero(panel.observed[span] & ~panel.excluded[span])
             if panel.live[rows].any():
                 rows = rows[max(int(np.argmax(panel.live[rows])) - CONTEXT, 0) :]
-                covariates = panel.values[rows, setup.covariate_rows, setup.washout :]
-                states = panel.first_states[rows]
-                found[market] = rows, day_terms(panel.dates[rows], reward[rows], covariates, states)
+                live, values = panel.live[rows], panel.cleaned[rows]
+                terms = day_terms(
+                    panel.dates[rows],
+                    reward[rows],
+                    values[:, setup.covariate_rows, setup.washout :],
+                    np.where(
+                        live[:, None], panel.first_states[rows], values[:, setup.state_rows, 0]
+                    ),
+                    live,
+                    setup.country_of(market),
+                )
+                found[market] = rows, terms
         return found
 
     def _usable(self, outcome: Floats) -> Floats:
         """`outcome` on the days that a model may learn from, and NaN on the rest."""
         usable = np.full(len(outcome), np.nan)
         for rows, _ in self._terms.values():
-            rows = rows[~_broken(np.where(self.panel.live[rows], np.nan, outcome[rows]))]
             usable[rows] = outcome[rows]
         return usable
 
@@ -149,10 +156,3 @@ class DayScorer:
         values[panel.market, column] = outcome
         action[panel.market, column] = np.where(panel.live, panel.draws.action, np.nan)
         return np.asarray(other_markets_shock(values, action)[panel.market, column])
-
-
-def _broken(history: Floats) -> Bools:
-    """Days of history that would only mislead the model: far out of range, or a rare zero."""
-    outage = history == 0
-    rare = 10 * outage.sum() < (history > 0).sum()
-    return np.asarray(outliers(history, STRAY_HISTORY) | (outage & rare))

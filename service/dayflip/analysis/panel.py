@@ -15,6 +15,7 @@ from dayflip.design.periods import Rhythm
 from dayflip.design.setup import Setup
 from dayflip.design.trajectory import aligned, mostly_missing
 from dayflip.stats.arrays import Bools, Floats, Ints, present_mean
+from dayflip.stats.history import clean_history
 from dayflip.stats.profile import fill_steps
 from dayflip.stats.scores import Draws
 
@@ -193,10 +194,21 @@ class Panel:
         """Observed, but with too few of the reward's steps to count."""
         return self.observed & ~self.cut & mostly_missing(self.setup, self.values[:, 0])
 
+    @cached_property
+    def cleaned(self) -> Floats:
+        """`values` for a model to learn from: history in today's units, less its broken days."""
+        setup, values = self.setup, np.where(self.excluded[:, None, None], np.nan, self.values)
+        inputs = slice(setup.state_rows.start, setup.covariate_rows.stop)
+        for market, span in enumerate(self.spans):
+            values[span] = clean_history(
+                values[span], self.dates[span], self.live[span], inputs, setup.country_of(market)
+            )
+        return values
+
     def reported(self, column: str) -> Floats:
         """(days, steps after the washout) with their gaps; NaN for a day that does not count."""
-        values = self.values[:, self.setup.columns[column]]
-        usable = ~mostly_missing(self.setup, values) & ~self.excluded
+        values = self.cleaned[:, self.setup.columns[column]]
+        usable = ~mostly_missing(self.setup, values)
         return np.where(usable[:, None], values[:, self.washout :], np.nan)
 
     def steps(self, column: str) -> Floats:

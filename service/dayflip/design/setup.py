@@ -217,6 +217,10 @@ class Setup(Settings):
             for market in self.markets
         }
 
+    def country_of(self, market: int) -> str | None:
+        """By the market's index."""
+        return self.markets[market].country or self.country
+
     def market_index(self, market: str) -> int:
         return list(self.clocks).index(self.market_id(market))
 

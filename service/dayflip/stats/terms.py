@@ -30,7 +30,7 @@ PRIORS = {
     "drifting slope": 0.3,
     "covariate noise": 0.3,
     "first state": 1.0,
-    "other markets": 10.0,
+    "further covariate": 10.0,
 }
 """Each term's variance before any data, in units of the noise; covariates and first states share
 theirs. These are round figures near what real series fit, and the fit soon overrides them: all
@@ -79,13 +79,13 @@ class Terms:
         groups = tuple(group._replace(columns=group.columns[rows]) for group in self.groups)
         return type(self)(self.days[rows], groups, self.prior)
 
-    def with_shock(self, other_markets_shock: Floats) -> Self:
-        """With one more term: how the other markets fared on each day."""
+    def with_covariate(self, column: Floats) -> Self:
+        """With one more term, such as how the other markets fared on each day."""
         fixed, *drifting = self.groups
-        columns = np.hstack([fixed.columns, _standard(other_markets_shock[:, None])])
+        columns = np.hstack([fixed.columns, _standard(column[:, None])])
         fixed = Group(FIXED, columns, np.append(fixed.owner, len(self.prior)))
         return type(self)(
-            self.days, (fixed, *drifting), np.append(self.prior, PRIORS["other markets"])
+            self.days, (fixed, *drifting), np.append(self.prior, PRIORS["further covariate"])
         )
 
 
