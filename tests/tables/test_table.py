@@ -1,7 +1,9 @@
+import gzip
 import io
 import zipfile
-from datetime import datetime
+from datetime import datetime, time, timedelta
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -32,6 +34,11 @@ def workbook(**sheets):
     return written(write)
 
 
+def zipped(buffer):
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr("sales.csv", CLEAN)
+
+
 SAME = {
     "clean": CLEAN.encode(),
     "bom": CLEAN.encode("utf-8-sig"),
@@ -45,6 +52,11 @@ SAME = {
     "french": "city;net_sales;open\nNA;1\u00a0200,5;Y\nMálaga;;N\n".encode(),
     "thousands": CLEAN.replace("1200.5", '"1,200.5"').encode(),
     "parquet": written(FRAME.write_parquet),
+    "dollars": CLEAN.replace("1200.5", '"$1,200.50"').encode(),
+    "euros": "city;net_sales;open\nNA;1.200,50 €;1\nMálaga;-;0\n".encode(),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "zip": written(zipped),
+    "json": written(FRAME.write_json),
     "json lines": written(FRAME.write_ndjson),
     "xlsx": workbook(a=[[], ["Sales"], [], FRAME.columns, *FRAME.rows()], notes=[["Hello"]]),
 }
@@ -113,6 +125,14 @@ def test_one_of_several_sheets_must_be_chosen():
     [
         (b"", "empty"),
         (b"1,2\n3,4\n", "no row of column names"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "is an image"),
+        (b"\xff\xd8\xff\xe0\0\x10JFIF", "is an image"),
+        (b"%PDF-1.7\n\xe2", "is a PDF"),
+        (b"\x28\xb5\x2f\xfd\x04\x58", "not text"),
+        (SAME["gzip"][:-9], "cannot be read"),
+        (b"a,b\n$5,1\n\xc2\xa36,1\n", "Row 3.*is not in"),
+        (b"a,b\n5%,1\n6,1\n", "Row 3.*is not in %"),
+        (b"a,b\n5:30,1\n", "not a number"),
         (b"a,b\n", "no rows"),
         (workbook(a=[["a", "b"]]), "no rows"),
         (workbook(a=[]), "empty"),
@@ -120,7 +140,7 @@ def test_one_of_several_sheets_must_be_chosen():
         (b"a,b\n" + b"1,2\n" * 99 + b"1,1,200\n", "more fields"),
         (b"a,a,b\n1,2,3\n", "2 columns named 'a'"),
         (b"b,c\n1,2\n", "columns are: b, c"),
-        (b'{"a": [1]}\n', "cannot be read"),
+        (b'{"a": [[1]]}\n', "cannot be read"),
         (b'{"a": 1}\n{"a"', "cannot be read"),
         (SAME["parquet"][:-9], "cannot be read"),
         (SAME["xlsx"][:-99], "cannot be read"),
@@ -138,6 +158,52 @@ def test_a_small_file_that_expands_hugely_is_refused():
             archive.writestr("xl/worksheets/sheet1.xml", " " * 10**6)
 
     zeros = written(pl.DataFrame({"a": np.zeros(10**6)}).write_parquet)
-    for content in (zeros, written(padded), b"a,b,c\n" + b"\n" * 5000):
+    for content in (zeros, written(padded), gzip.compress(b"a" * 10**6), b"a,b,c\n" + b"\n" * 5000):
         with pytest.raises(TooLargeError):
             read_table(content, max_cells=10_000)
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["$1,200", "$950", "-$5", "$-6", "($7)", "$ (8)", "$ -"], [1200, 950, -5, -6, -7, -8, 0]),
+        (["R$ 1.200,50", "3"], [1200.5, 3]),
+        (["1 200,5 kr", "12,5- kr"], [1200.5, -12.5]),
+        (["USD 1.5e3"], [1500]),
+        (["₹1,20,000"], [120000]),
+        (["12.5%", "0", "-3 %"], [0.125, 0, -0.03]),
+        (["00:05:30", "26:00:00.5", "NA"], [330, 93600.5, np.nan]),
+        (["1 days 00:00:01", "-1 days +23:59:00", "2 days"], [86401, -60, 172800]),
+        (["P0DT0H5M30S", "PT2H"], [330, 7200]),
+    ],
+)
+def test_amounts_shares_and_durations(cells, numbers):
+    content = pl.DataFrame({"a": cells, "b": 1}).write_csv().encode()
+    np.testing.assert_array_equal(read_table(content).numbers("a"), numbers)
+
+
+def test_numeric_cells_keep_their_values_beside_text():
+    rows = [["a", "b", "c"], [1.125, "0,5", 1e-12], [], [2.375, "1", "1.234"], ["-", "1", "2,5"]]
+    table = read_table(workbook(a=rows))
+    np.testing.assert_array_equal(table.numbers("a"), [1.125, 2.375, np.nan])
+    np.testing.assert_array_equal(table.numbers("c"), [1e-12, 1234, 2.5])
+    # A numeric cell says nothing of how the text is written.
+    with pytest.raises(InvalidError, match="two ways"):
+        read_table(workbook(a=[["a", "b"], ["1.234", 1.5], ["1", "-"]])).numbers("a")
+
+
+def test_a_typed_duration_is_read_in_seconds(tmp_path):
+    interval = duckdb.sql("select interval 330 second as a, interval 1 month as b")
+    interval.write_parquet(str(tmp_path / "interval"))
+    sources = [
+        interval,
+        tmp_path / "interval",
+        written(pl.DataFrame({"a": [timedelta(seconds=330)]}).write_parquet),
+        pl.DataFrame({"a": [time(0, 5, 30)]}),
+        workbook(a=[["a", "b"], [time(0, 5, 30), 1]]),
+    ]
+    for table in map(read_table, sources):
+        assert table.numbers("a") == [330]
+        assert "seconds" in table.notes[0]
+    with pytest.raises(InvalidError, match="'1 months' is not a number"):
+        read_table(tmp_path / "interval").numbers("b")

@@ -1,12 +1,19 @@
 """What every format is read into: named columns, each fetched when it is asked for."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from dayflip.zones import zone_names
+from dayflip.errors import TooLargeError
+from dayflip.zones import DAY_SECONDS, zone_names
+
+MAX_COLUMNS = 2000
+
+Refuse = Callable[[pl.Series, str], None]
+"""Given which values are bad and what is wrong with them, raises for the first row that has one."""
 
 
 class Cells(NamedTuple):
@@ -18,12 +25,27 @@ class Cells(NamedTuple):
     """The number of each row as the user sees it."""
     may_use_decimal_comma: bool = False
     """Whether 1.234 may be a thousand: in a workbook's text, or where no comma separates fields."""
+    read_numeric: Callable[[int], pl.Series] | None = None
+    """Of a workbook's column that mixes numbers and text, the numbers, with null for the text."""
+    zone_in_doubt: Container[str] = ()
+    """The columns whose times their writer may have counted either in UTC or by a local clock."""
+    read_top: Callable[[int], pl.Series] | None = None
+    """The first values of a column, where they cost less than the whole of it."""
 
     @classmethod
     def of(
         cls, format_: str, names: list[str], frame: pl.LazyFrame, rows: Sequence[int] | pl.Series
     ) -> Self:
         return cls(format_, names, lambda i: frame.select(pl.nth(i)).collect().to_series(), rows)
+
+
+def check_size(rows: int, columns: int, max_cells: float) -> None:
+    if columns > MAX_COLUMNS:
+        raise TooLargeError(f"The file has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+    if rows * columns > max_cells:
+        raise TooLargeError(
+            f"The file has {rows:,} rows of {columns} columns; the limit is {max_cells:,} cells."
+        )
 
 
 def from_arrow(column: pa.Array | pa.ChunkedArray) -> pl.Series:
@@ -36,7 +58,30 @@ def from_arrow(column: pa.Array | pa.ChunkedArray) -> pl.Series:
         column = column.cast(pa.timestamp(kind.unit, "UTC"))
     elif pa.types.is_decimal256(kind):
         column = column.cast(pa.float64())
+    elif pa.types.is_interval(kind):
+        return from_intervals(column.to_pylist(), ticks_a_second=10**9)
     return pl.Series(column)
+
+
+def from_intervals(values: Iterable[Sequence[int] | None], ticks_a_second: int) -> pl.Series:
+    """SQL's intervals, as months, days and ticks. Months have no fixed length, so stay as text."""
+    months, days, ticks = np.array([value or (None,) * 3 for value in values], float).T
+    seconds = pl.Series(days * DAY_SECONDS + ticks / ticks_a_second, nan_to_null=True)
+    if np.nan_to_num(months).any():
+        return pl.Series(months, nan_to_null=True).cast(pl.Int64).cast(pl.String) + " months"
+    return (seconds * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
+
+
+def from_objects(values: Any) -> pl.Series:
+    """Python's objects. Several kinds, such as numbers and "-", are read as a CSV file's text."""
+    try:
+        return from_arrow(pa.array(values, from_pandas=True))
+    except (pa.ArrowException, OverflowError):
+        return pl.Series([None if _is_missing(value) else str(value) for value in values])
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>", "NaT"))
 
 
 def _is_text(kind: pa.DataType) -> bool:

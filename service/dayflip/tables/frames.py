@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 
 from dayflip.errors import InvalidError
-from dayflip.tables.cells import Cells, from_arrow
+from dayflip.tables.cells import Cells, from_arrow, from_objects
 
 FORMAT = "DataFrame"
 
@@ -64,9 +64,4 @@ def _from_pandas(values: Any) -> pl.Series:
     if hasattr(values, "to_timestamp"):
         # A period is known by its start.
         values = values.to_timestamp()
-    try:
-        return from_arrow(pa.array(values, from_pandas=True))
-    except (pa.ArrowException, OverflowError):
-        # Objects of several kinds, such as numbers and "-", are read as a CSV file's text is.
-        cells = zip(values, values.isna(), strict=True)
-        return pl.Series([None if missing else str(cell) for cell, missing in cells])
+    return from_objects(values)

@@ -1,4 +1,4 @@
-"""The one reader of users' tables: CSV, Parquet, xlsx, JSON Lines and frames in memory.
+"""The one reader of users' tables: CSV, Parquet, xlsx, JSON and frames in memory.
 
 >>> table = read_table(b"Sales\\n\\nCity;Net Sales;Open\\nNA;1.200,5;yes\\nOslo;;no\\n")
 >>> table.numbers("net_sales").tolist(), table.numbers("open").tolist()
@@ -13,34 +13,41 @@ import re
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import date
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import fastexcel
 import numpy as np
+import orjson
 import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from dayflip.errors import InvalidError
-from dayflip.tables.cells import Cells
+from dayflip.tables.cells import Cells, Refuse
 from dayflip.tables.dialect import Dialect
 from dayflip.tables.formats import read_cells
 from dayflip.tables.frames import frame_cells
+from dayflip.tables.numbers import (
+    all_missing,
+    proven_marks,
+    read_durations,
+    read_numbers,
+    spells_durations,
+    spells_numbers,
+)
+
+Parsed = TypeVar("Parsed", pl.Series, pl.DataFrame)
 
 TEXT = (pl.String, pl.Categorical, pl.Enum)
-NO_NUMBER = ["", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"]
-FLAGS = dict.fromkeys(["y", "yes", "t", "true"], "1") | dict.fromkeys(
-    ["n", "no", "f", "false"], "0"
-)
-GROUPING = {"point": r"[,\s'’]", "comma": r"[.\s'’]"}
-NUMBER = {
-    mark: rf"^[+-]?(\d*|[1-9]\d{{0,2}}({GROUPING[mark]}\d{{3}})+)([{sign}]\d*)?([eE][+-]?\d+)?$"
-    for mark, sign in (("point", "."), ("comma", ","))
-}
+SAMPLE_ROWS = 1000
+WORKBOOK_MIDNIGHT = date(1899, 12, 31)
+"""A workbook stores a time of day, or a length of time, as a moment on this date."""
 # The apostrophe that an export puts before text that a spreadsheet would run as a formula.
 FORMULA = r"('*[=+\-@\t\r])"
 FORMULA_GUARD = f"^'{FORMULA}"
@@ -69,11 +76,14 @@ def plain_name(name: str) -> str:
 
 
 @contextmanager
-def _reading() -> Iterator[None]:
+def _reading(what: str = "The file cannot be read as a table") -> Iterator[None]:
     try:
         yield
     except (
         OSError,
+        EOFError,
+        NotImplementedError,
+        orjson.JSONDecodeError,
         csv.Error,
         zipfile.BadZipFile,
         zlib.error,
@@ -83,7 +93,7 @@ def _reading() -> Iterator[None]:
         pl.exceptions.PanicException,
     ) as error:
         cause = str(error).strip().partition("\n")[0][:200]
-        raise InvalidError(f"The file cannot be read as a table: {cause}") from error
+        raise InvalidError(f"{what}: {cause}") from error
 
 
 class Table:
@@ -93,6 +103,8 @@ class Table:
         self._cells = cells
         self._read: dict[str, pl.Series] = {}
         self.dialect = dialect
+        self.notes: list[str] = []
+        """What was assumed in reading the columns that were asked for."""
         self.format = cells.format
         self.columns = [re.sub(FORMULA_GUARD, r"\1", name) for name in cells.names]
 
@@ -123,7 +135,7 @@ class Table:
         """A column as it is stored: text in a CSV file, typed in the other formats."""
         name = self.find(name)
         if name not in self._read:
-            with _reading():
+            with _reading(f"Column {name!r} cannot be read"):
                 self._read[name] = self._cells.read(self.columns.index(name)).alias(name)
         return self._read[name]
 
@@ -132,12 +144,37 @@ class Table:
         kind = self.column(name).dtype
         return kind.time_zone if isinstance(kind, pl.Datetime) else None
 
+    def zone_in_doubt(self, name: str) -> bool:
+        """Whether the file's writer may have counted a column's times in UTC or locally."""
+        return self.find(name) in self._cells.zone_in_doubt
+
+    def sample(self, name: str) -> pl.Series:
+        """The first values of a column, to tell its kind. Empty if it cannot be read."""
+        try:
+            if self._cells.read_top:
+                with _reading():
+                    top = self._cells.read_top(self.columns.index(name))
+                if top.count():
+                    return top.drop_nulls()
+            column = self.column(name)
+        except InvalidError:
+            return pl.Series()
+        top = column.head(SAMPLE_ROWS)
+        return (top if top.count() else column).drop_nulls().head(SAMPLE_ROWS)
+
     def holds_text(self, name: str) -> bool:
-        return self.column(name).dtype in TEXT
+        return self.sample(self.find(name)).dtype in TEXT
 
     def holds_numbers(self, name: str) -> bool:
-        """Whether any value starts like one, so that a bad cell does not disguise its column."""
-        return self.text(name).str.contains(r"^[-+−]?[.,]?\d").any()
+        top = self.sample(self.find(name))
+        if top.dtype in TEXT:
+            text = top.cast(pl.String)
+            return spells_numbers(text) or spells_durations(text)
+        return top.dtype.is_numeric() or _as_duration(top) is not None
+
+    def note(self, assumed: str) -> None:
+        if assumed not in self.notes:
+            self.notes.append(assumed)
 
     def text(self, name: str) -> pl.Series:
         """A column of names. Only an empty cell is null: `NA` may be a market."""
@@ -147,7 +184,7 @@ class Table:
         if column.dtype in (pl.Float32, pl.Float64, pl.Decimal) and (column % 1 == 0).all():
             # A workbook stores market 7 as 7.0.
             column = column.cast(pl.Int64, strict=False)
-        with _reading():
+        with _reading(f"Column {column.name!r} cannot be read as numbers or names"):
             text = column.cast(pl.String)
         # Names repeat, so ten million rows are cleaned in the time of their few distinct values.
         names = text.unique()
@@ -155,13 +192,34 @@ class Table:
         return text if clean.equals(names) else text.replace(names, clean)
 
     def numbers(self, name: str) -> NDArray[np.float64]:
-        """A column of finite numbers, NaN where one is missing. Yes and no are 1 and 0."""
+        """A column of finite numbers, NaN where one is missing.
+
+        Yes and no are 1 and 0, 5% is 0.05, and a duration is in seconds.
+        """
         column = self.column(name)
-        if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
-            column = self._parse_numbers(self.text(name))
-        numbers = column.cast(pl.Float64)
+        if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+            numbers = column.cast(pl.Float64)
+        elif (duration := _as_duration(column)) is not None:
+            self.note(f"{column.name!r} holds durations, which were read in seconds.")
+            numbers = duration.dt.total_microseconds() / 1e6
+        else:
+            numbers = self._parse_numbers(self.text(name))
         self.refuse(column, numbers.is_infinite(), "is not a finite number")
         return numbers.to_numpy(writable=True)
+
+    def parse(self, text: pl.Series, read: Callable[[pl.Series, Refuse], Parsed]) -> Parsed:
+        """`read` applied to a column of text. Values repeat, so each is read only once."""
+        distinct = text.drop_nulls().unique(maintain_order=True)
+
+        def refuse(bad: pl.Series, problem: str) -> None:
+            if len(found := distinct.filter(bad)):
+                self.refuse(text, text.eq_missing(found[0]), problem)
+
+        parsed = read(distinct, refuse)
+        if len(distinct) == len(text):
+            return parsed
+        places = pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
+        return parsed.gather(text.replace_strict(distinct, places, default=None))
 
     def refuse(self, column: pl.Series, bad: pl.Series | NDArray[np.bool_], problem: str) -> None:
         """Raise for the first row where `bad` holds, naming its place and value."""
@@ -174,40 +232,43 @@ class Table:
             )
 
     def _parse_numbers(self, text: pl.Series) -> pl.Series:
+        comma = self._cells.may_use_decimal_comma
         plain = text.cast(pl.Float64, strict=False)
-        if plain.null_count() == text.null_count() and not (
-            self._cells.may_use_decimal_comma or self.dialect.decimal == "comma"
-        ):
-            return plain
-        words = text.str.normalize("NFKC").str.to_lowercase().str.replace("−", "-")
-        words = words.replace(dict.fromkeys(NO_NUMBER) | FLAGS)
-        mark = self.dialect.decimal or self._decimal_mark(words)
-        digits = words.str.replace_all(GROUPING[mark], "").str.replace(",", ".")
-        numbers = digits.cast(pl.Float64, strict=False)
-        bad = words.is_not_null() & (numbers.is_null() | ~words.str.contains(NUMBER[mark]))
-        self.refuse(text, bad, f"is not a number with a decimal {mark}, a yes or no, or empty")
-        return numbers
-
-    def _decimal_mark(self, words: pl.Series) -> str:
-        """The mark that the column proves, or else the one that the rest of the file does."""
-        if marks := _proven_marks(words):
-            return marks[0]
-        unsure = words.str.contains(
-            r"^[+-]?\d+[.,]\d{3}$" if self._cells.may_use_decimal_comma else r"^[+-]?\d+,\d{3}$"
+        if self.dialect.decimal != "comma" and all_missing(text.filter(plain.is_null())):
+            # Only a point before exactly three digits can be anything but the decimal mark.
+            points = text.filter(text.str.contains(".", literal=True)) if comma else text.clear()
+            if not (len(points) and points.str.contains(r"\.\d{3}$").all()):
+                return plain
+        text, numeric = self._split(text)
+        if spells_durations(text.drop_nulls().head(SAMPLE_ROWS)):
+            self.note(f"{text.name!r} holds durations, which were read in seconds.")
+            return self.parse(text, read_durations)
+        read = partial(
+            read_numbers,
+            mark=self.dialect.decimal,
+            settle=self._proven_marks,
+            doubt=".," if comma else ",",
         )
-        if not unsure.any():
-            return "point"
-        others = (self._cells.read(index).head(10_000) for index in range(len(self.columns)))
-        marks = _proven_marks(pl.concat([words, *(c for c in others if c.dtype == pl.String)]))
-        if len(marks) != 1:
-            self.refuse(
-                words, unsure, "can be read two ways. Set the option decimal to point or comma"
-            )
-        return marks[0]
+        return self.parse(text, read).fill_null(numeric) if text.count() else numeric
+
+    def _split(self, text: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """A column's cells of text, and those that a workbook stores as numbers."""
+        if not self._cells.read_numeric:
+            return text, pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
+        with _reading():
+            numeric = self._cells.read_numeric(self.columns.index(text.name))
+        return text.set(numeric.is_not_null(), None), numeric
+
+    def _proven_marks(self) -> list[str]:
+        """The decimal marks that the file's text needs."""
+        names = [name for name in self.columns if self.sample(name).dtype == pl.String]
+        tops = [self._split(self.column(name))[0].head(10 * SAMPLE_ROWS) for name in names]
+        return proven_marks(pl.concat([pl.Series(dtype=pl.String), *tops]).unique())
 
 
-def _proven_marks(words: pl.Series) -> list[str]:
-    """The decimal marks without which some value is no number, the best attested first."""
-    point, comma = (words.str.contains(NUMBER[mark]) for mark in ("point", "comma"))
-    proofs = {"point": (point & ~comma).sum(), "comma": (comma & ~point).sum()}
-    return sorted(filter(proofs.get, proofs), key=lambda mark: -proofs[mark])
+def _as_duration(column: pl.Series) -> pl.Series | None:
+    if column.dtype in (pl.Duration, pl.Time):
+        return column.cast(pl.Duration("ns")) if column.dtype == pl.Time else column
+    if column.dtype == pl.Datetime and (column.dt.year() <= WORKBOOK_MIDNIGHT.year + 1).all():
+        return column - pl.Series([WORKBOOK_MIDNIGHT]).cast(column.dtype)
+    return None
