@@ -39,39 +39,39 @@ class Setting(NamedTuple):
         return np.reshape(columns, (len(columns), len(trajectory["reward"]))).T
 
 
-class Estimate(NamedTuple):
-    """With its 95% interval."""
+class RunEstimate(NamedTuple):
+    """What one simulated run concluded, with its 95% interval."""
 
     value: float
     low: float
     high: float
 
     @classmethod
-    def student(cls, value: float, variance: float, freedom: float) -> "Estimate":
+    def student(cls, value: float, variance: float, freedom: float) -> "RunEstimate":
         margin = float(stdtrit(freedom, 0.975) * np.sqrt(variance))
         return cls(float(value), value - margin, value + margin)
 
 
-Design = Callable[[Setting, np.random.Generator], Estimate]
+Design = Callable[[Setting, np.random.Generator], RunEstimate]
 
 
-def difference_in_means(means: Floats, arms: Ints) -> Estimate:
+def difference_in_means(means: Floats, arms: Ints) -> RunEstimate:
     """With Welch's interval."""
     groups = [means[arms == arm] for arm in (0, 1)]
     sizes = np.array([len(group) for group in groups])
     variances = np.array([group.var(ddof=1) for group in groups]) / sizes
     freedom = divide(variances.sum() ** 2, np.sum(variances**2 / (sizes - 1)), 1.0)
-    return Estimate.student(groups[1].mean() - groups[0].mean(), variances.sum(), float(freedom))
+    return RunEstimate.student(groups[1].mean() - groups[0].mean(), variances.sum(), float(freedom))
 
 
-def half_half(setting: Setting, rng: np.random.Generator) -> Estimate:
+def half_half(setting: Setting, rng: np.random.Generator) -> RunEstimate:
     """Treatment for the first half of the days, then control."""
     arms = (np.arange(setting.days) < setting.days // 2).astype(np.int64)
     days = zip(setting.play(rng), arms, strict=True)
     return difference_in_means(np.array([day.play(a)["reward"].mean() for day, a in days]), arms)
 
 
-def by_step(setting: Setting, rng: np.random.Generator, *, greedy: bool) -> Estimate:
+def by_step(setting: Setting, rng: np.random.Generator, *, greedy: bool) -> RunEstimate:
     """A coin at every step. If `greedy`, from half way on the arm that looks better, ε aside."""
     log: list[tuple[Floats, Floats, Ints]] = []
     for day in setting.play(rng):
@@ -89,7 +89,7 @@ def by_step(setting: Setting, rng: np.random.Generator, *, greedy: bool) -> Esti
     kept = np.arange(setting.days) % groups != np.arange(-1, groups)[:, None]
     rewards, states, taken = map(np.array, zip(*log, strict=True))
     whole, *parts = fitted_effects(rewards, states, taken, kept.astype(float)).tolist()
-    return Estimate.student(whole, (groups - 1) * float(np.var(parts)), groups - 1)
+    return RunEstimate.student(whole, (groups - 1) * float(np.var(parts)), groups - 1)
 
 
 def _greedy(gaps: Floats, explore: list[bool], arms: Ints, step: int, state: ArrayLike) -> int:
@@ -99,7 +99,7 @@ def _greedy(gaps: Floats, explore: list[bool], arms: Ints, step: int, state: Arr
     return int(arms[step])
 
 
-def as_printed(model: ValueModel, setting: Setting, rng: np.random.Generator) -> Estimate:
+def as_printed(model: ValueModel, setting: Setting, rng: np.random.Generator) -> RunEstimate:
     """Algorithm S1: burn in treatment and then control, then draw single days with no floor.
 
     The estimate is the online one, the mean doubly robust score of the days after the burn-in.
@@ -125,7 +125,7 @@ def as_printed(model: ValueModel, setting: Setting, rng: np.random.Generator) ->
             scores.append(predicted[1] - predicted[0] + miss / (chance if arm else chance - 1))
         models[arm] = models[arm].add(trajectory["reward"], setting.states(trajectory))
     variance = float(np.var(scores, ddof=1)) / len(scores)
-    return Estimate.student(float(np.mean(scores)), variance, len(scores) - 1)
+    return RunEstimate.student(float(np.mean(scores)), variance, len(scores) - 1)
 
 
 def run_engine(setting: Setting, rng: np.random.Generator, **options: Any) -> LocalExperiment:
@@ -140,14 +140,14 @@ def run_engine(setting: Setting, rng: np.random.Generator, **options: Any) -> Lo
     return experiment
 
 
-def headline(experiment: LocalExperiment) -> Estimate:
+def headline(experiment: LocalExperiment) -> RunEstimate:
     result = experiment.ate()
     if result.estimate is None or result.ci is None:
         raise InvalidError(f"A run ended with no estimate; give it more days. {result.reason}")
-    return Estimate(result.estimate, *result.ci)
+    return RunEstimate(result.estimate, *result.ci)
 
 
-def unadjusted(experiment: LocalExperiment) -> Estimate:
+def unadjusted(experiment: LocalExperiment) -> RunEstimate:
     """The difference in means on the experiment's own days."""
     days = [
         (day.trajectory[0, experiment.config.washout :].mean(), day.draw.action)

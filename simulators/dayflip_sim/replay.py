@@ -12,7 +12,7 @@ from dayflip.design.trajectory import Columns, Series, named
 from dayflip.errors import InvalidError
 from dayflip.planning.replay import replay, span
 from dayflip.stats.arrays import Floats
-from dayflip_sim.designs import Estimate
+from dayflip_sim.designs import RunEstimate
 from dayflip_sim.environments.base import Day, Policy, Trajectory
 
 
@@ -39,7 +39,7 @@ class Replay:
         first, length = span(self.series)
         return first + timedelta(int(rng.integers(self.history, length - self.days + 1)))
 
-    def run(self, rng: np.random.Generator) -> Estimate | None:
+    def run(self, rng: np.random.Generator) -> RunEstimate | None:
         """The relative effect of one replay in memory, in percent; None if it gave no interval."""
         config = self.config.model_copy(update={"seed": int(rng.integers(2**63))})
         start = self.start(rng)
@@ -49,7 +49,7 @@ class Replay:
         relative = experiment.ate().relative
         if relative.estimate is None or relative.ci is None:
             return None
-        return Estimate(*(100 * share for share in (relative.estimate, *relative.ci)))
+        return RunEstimate(*(100 * share for share in (relative.estimate, *relative.ci)))
 
     def before(self, start: date, market: str) -> list[tuple[date, Columns]]:
         return [

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import gmean
 
 from dayflip.errors import InvalidError
-from dayflip_sim.designs import DESIGNS, PAPER_DESIGNS, Estimate, Setting
+from dayflip_sim.designs import DESIGNS, PAPER_DESIGNS, RunEstimate, Setting
 from dayflip_sim.environments.base import Truth
 from dayflip_sim.montecarlo import Figure, replicate
 from dayflip_sim.published import PUBLISHED
@@ -23,7 +23,7 @@ class Score(NamedTuple):
     coverage: Figure
 
     @classmethod
-    def of(cls, estimates: Sequence[Estimate], truth: float) -> "Score":
+    def of(cls, estimates: Sequence[RunEstimate], truth: float) -> "Score":
         error, low, high = (np.array(estimates) - truth).T
         return cls(Figure.of(error**2), Figure.of(error), Figure.of((low <= 0) & (high >= 0)))
 

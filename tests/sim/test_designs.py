@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dayflip_sim.designs import DESIGNS, Estimate, Setting, difference_in_means
+from dayflip_sim.designs import DESIGNS, RunEstimate, Setting, difference_in_means
 from dayflip_sim.environments.binary import Binary
 from dayflip_sim.environments.carryover import CarryOver
 from dayflip_sim.environments.continuous import Continuous
@@ -92,7 +92,7 @@ def test_washout_and_a_quiet_hour_each_remove_most_of_the_bias_of_carry_over():
 
 
 def test_a_score_is_the_plain_mean_of_each_runs_error():
-    score = Score.of([Estimate(3, 2.5, 4), Estimate(0, -1, 3)], truth=2)
+    score = Score.of([RunEstimate(3, 2.5, 4), RunEstimate(0, -1, 3)], truth=2)
     assert np.array(score) == pytest.approx(np.array([(2.5, 1.5), (-0.5, 1.5), (0.5, 0.5)]))
 
 

@@ -13,13 +13,13 @@ from dayflip.ope.arrays import Arrays, Nested
 from dayflip.ope.bins import discretize
 from dayflip.ope.estimators import ESTIMATORS
 from dayflip.ope.report import Report
-from dayflip.ope.results import Comparison, Estimate, Results
+from dayflip.ope.results import Comparison, Results, ValueEstimate
 
 __all__ = [
     "ESTIMATORS",
     "Comparison",
-    "Estimate",
     "Results",
+    "ValueEstimate",
     "compare",
     "discretize",
     "evaluate",

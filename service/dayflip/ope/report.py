@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 from dayflip.errors import InvalidError
 from dayflip.ope.estimators import ESTIMATORS, Evaluation, Fit, rare_jumps
 from dayflip.ope.log import Log
-from dayflip.ope.results import Comparison, Estimate, Results
+from dayflip.ope.results import Comparison, Results, ValueEstimate
 from dayflip.ope.tables import Policy
 from dayflip.stats.arrays import divide
 
@@ -80,7 +80,7 @@ class Report:
         layout = log.layout
         return Results(estimates, best, logged.value, self.level, layout.episodes, layout.size)
 
-    def _estimate(self, fit: Fit) -> Estimate:
+    def _estimate(self, fit: Fit) -> ValueEstimate:
         """A t interval on the episodes' influences; the effective size sets its freedom.
 
         A log that was short of rare outcomes understates both the value and its variance. So, as
@@ -94,7 +94,7 @@ class Report:
         shifts = t**2 * np.array(fit.jumps) / 2
         below, above = (shifts + np.hypot(t * se, shifts)).tolist()
         interval = (fit.value - below, fit.value + above)
-        return Estimate(fit.value, se, interval, fit.ess, fit.unsupported, fit.warnings)
+        return ValueEstimate(fit.value, se, interval, fit.ess, fit.unsupported, fit.warnings)
 
 
 def _difference(target: Fit, baseline: Fit) -> Fit:

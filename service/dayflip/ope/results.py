@@ -7,7 +7,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Estimate:
+class ValueEstimate:
     """An estimate of the mean discounted return of an episode, or of a difference in it.
 
     `ess` is the effective number of episodes. `unsupported` is the share of the target's decisions
@@ -34,17 +34,17 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Results(Mapping[str, Estimate]):
+class Results(Mapping[str, ValueEstimate]):
     """Estimates by the estimator's name. `logged` is the logging policy's own mean return."""
 
-    estimates: dict[str, Estimate]
+    estimates: dict[str, ValueEstimate]
     recommended: str
     logged: float
     level: float
     episodes: int
     steps: int
 
-    def __getitem__(self, name: str) -> Estimate:
+    def __getitem__(self, name: str) -> ValueEstimate:
         return self.estimates[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -54,7 +54,7 @@ class Results(Mapping[str, Estimate]):
         return len(self.estimates)
 
     @property
-    def best(self) -> Estimate:
+    def best(self) -> ValueEstimate:
         """The recommended estimator's result."""
         return self[self.recommended]
 
@@ -79,5 +79,5 @@ class Comparison:
         }
 
 
-def _dicts(estimates: Mapping[str, Estimate]) -> dict[str, Any]:
+def _dicts(estimates: Mapping[str, ValueEstimate]) -> dict[str, Any]:
     return {name: estimate.to_dict() for name, estimate in estimates.items()}

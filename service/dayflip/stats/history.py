@@ -39,9 +39,9 @@ def clean_history(
     (states and covariates), whose extreme days are the most telling. A holiday of `country` is
     odd for a known reason, and stays.
 
-    >>> cents = np.array([900.0, 1000, 1100, 1000, 9, 11, 10, 10])[:, None, None]
+    >>> cents = np.array([900.0, 1000, 1100, 1000, 10, 9, 10, 10])[:, None, None]
     >>> clean_history(cents, np.arange(1, 9), np.arange(8) >= 4).ravel().round().tolist()
-    [9.0, 10.0, 11.0, 10.0, 9.0, 11.0, 10.0, 10.0]
+    [9.0, 10.0, 11.0, 10.0, 10.0, 9.0, 10.0, 10.0]
     """
     if live.all():
         return values
