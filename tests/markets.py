@@ -5,7 +5,8 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from dayflip.experiments import observing, reading
+from dayflip.experiments import stored
+from dayflip.experiments.rules.corrections import relearned
 from dayflip.storage.database import Database
 
 START = date(2026, 1, 5)
@@ -38,11 +39,9 @@ def play(client, numbers, name="pricing", market=None):
 
 def stored_and_rebuilt(database_url, name="pricing", market="default"):
     """A market's running statistics as stored, and as a serial pass over its raw days gives."""
-    with closing(Database(database_url)) as database:
-        snapshot = reading.snapshot(database, name)
-        with database.read() as connection:
-            rebuilt = observing.rebuild(connection, snapshot.experiment.config, market)
-    return snapshot.learned[market], rebuilt
+    with closing(Database(database_url)) as database, stored.reading(database, name) as store:
+        rebuilt = relearned(store.experiment, store.days([market]).values())
+        return store.markets([market])[market].learned, rebuilt
 
 
 def assert_problem(reply, status, field=None, says=""):

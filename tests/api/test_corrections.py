@@ -6,24 +6,28 @@ import numpy as np
 import pytest
 
 from dayflip.errors import InvalidError, NotFoundError
+from dayflip.experiments.config import Config
+from dayflip.experiments.local import LocalExperiment
 from tests.markets import columns, day, play, settings, stored_and_rebuilt
 
 
 def test_a_revision_gives_what_a_clean_run_gives_and_keeps_the_old_values(any_server):
     client, wrong = any_server.client, {"reward": [900, 0, None, 0], "drivers": [1, 1, 1, 1]}
-    for name in ("clean", "mended"):
-        client.create(settings(name))
-        actions = [client.assign(name, day(number)).action for number in range(12)]
-        for number in (5, 3, 0, 1, 2, 4, *range(6, 12)):
-            spoilt = (name, number) == ("mended", 3)
-            client.observe(name, day(number), wrong if spoilt else columns(number, actions[number]))
-    assert client.ate("mended").estimate != pytest.approx(client.ate("clean").estimate)
+    client.create(settings("mended"))
+    clean = LocalExperiment(Config(**settings("mended")))
+    actions = [client.assign("mended", day(number)).action for number in range(12)]
+    clean.schedule(day(0), day(11))
+    for number in (5, 3, 0, 1, 2, 4, *range(6, 12)):
+        values = columns(number, actions[number])
+        clean.observe(day(number), values)
+        client.observe("mended", day(number), wrong if number == 3 else values)
+    assert client.ate("mended").estimate != pytest.approx(clean.ate().estimate)
     for revised in (1, 0):
         receipt = client.observe("mended", day(3), columns(3, actions[3]), revise=True)
         assert receipt.revised == revised
-    assert client.ate("mended").estimate == pytest.approx(client.ate("clean").estimate)
-    clean, mended = (stored_and_rebuilt(any_server.database_url, n)[0] for n in ("clean", "mended"))
-    np.testing.assert_array_equal(mended.flat(), clean.flat())
+    assert client.ate("mended").estimate == pytest.approx(clean.ate().estimate)
+    mended = stored_and_rebuilt(any_server.database_url, "mended")[0]
+    np.testing.assert_array_equal(mended.flat(), clean.snapshot().learned["default"].flat())
     [old] = client.stored_day("mended", day(3)).revisions
     assert (old.trajectory, old.replaced_by) == (wrong, "local")
     assert "revised" in client.ledger("mended")[3].flags
@@ -70,16 +74,15 @@ def enrolled(client, market, *days):
 
 def test_a_stop_applies_from_the_next_day(running):
     client, today = running
-    drawn = [client.assign("pricing", today(offset), market="a") for offset in (-1, 2)]
+    before, _ = (client.assign("pricing", today(offset), market="a") for offset in (-1, 2))
     stopped = client.stop("pricing", reason="Done")
     assert client.stop("pricing") == stopped
-    assert [client.assign_all("pricing", today(n))["a"].arm for n in (-1, 2)] == [
-        answer.arm for answer in drawn
-    ]
-    assert enrolled(client, "a", today(-1), today(2), today(1)) == [True, True, False]
+    assert (stopped.stop_kind, stopped.stop_reason) == ("at_boundary", "Done")
+    assert client.assign_all("pricing", today(-1))["a"].arm == before.arm
+    assert enrolled(client, "a", today(-1), today(2), today(1)) == [True, False, False]
     assert enrolled(client, "b", today(-1), None, today(1)) == [False, True, False]
     assert client.observe("pricing", today(-1), columns(0), "a").stored == 1
-    assert len(client.ledger("pricing")) == 3
+    assert [row.cut_at for row in client.ledger("pricing")] == [None, None, 0]
     assert [entry.detail for entry in client.audit("pricing")] == ["Done", None]
 
 

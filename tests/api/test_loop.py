@@ -83,14 +83,14 @@ def test_a_retry_changes_nothing_and_other_values_are_refused(any_server):
 
 
 def test_the_order_of_arrival_leaves_the_headline_alone(server):
-    client, estimates = server.client, []
-    for name, order in {"tidy": range(12), "late": [11, 3, 0, 7, 1, 2, 10, 9, 4, 5, 8, 6]}.items():
-        client.create(settings(name))
-        actions = [client.assign(name, day(number)).action for number in range(12)]
-        for number in order:
-            client.observe(name, day(number), columns(number, actions[number]))
-        estimates.append(client.ate(name).estimate)
-    assert estimates[0] == pytest.approx(estimates[1], rel=1e-9)
+    client, tidy = server.client, LocalExperiment(Config(**settings()))
+    client.create(settings())
+    actions = [client.assign("pricing", day(number)).action for number in range(12)]
+    tidy.schedule(day(0), day(11))
+    for number, late in enumerate([11, 3, 0, 7, 1, 2, 10, 9, 4, 5, 8, 6]):
+        tidy.observe(day(number), columns(number, actions[number]))
+        client.observe("pricing", day(late), columns(late, actions[late]))
+    assert client.ate("pricing").estimate == pytest.approx(tidy.ate().estimate, rel=1e-9)
 
 
 def test_days_on_which_the_clock_changes(any_server):
@@ -108,14 +108,15 @@ def test_days_on_which_the_clock_changes(any_server):
 def test_one_call_for_all_markets_equals_one_call_each(any_server):
     client, ids = any_server.client, [city["id"] for city in CITIES]
     client.create(settings("together", markets=CITIES))
-    client.create(settings("apart", markets=CITIES))
+    apart = LocalExperiment(Config(**settings("together", markets=CITIES)))
     for number in range(12):
         arms = client.assign_all("together", day(number), {one: {"drivers": 25} for one in ids})
         days = {market: columns(number, arms[market].action) for market in ids}
         assert client.observe_all("together", day(number), days).stored == 3
         for market in ids:
-            assert play(client, [number], "apart", market) == [arms[market].action]
-    assert client.ate("together").estimate == pytest.approx(client.ate("apart").estimate)
+            assert apart.assign(day(number), {"drivers": 25}, market) == arms[market]
+            apart.observe(day(number), days[market], market)
+    assert client.ate("together").estimate == pytest.approx(apart.ate().estimate)
     assert len(client.ledger("together", "sf")) == 12
 
 

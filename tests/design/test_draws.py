@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from dayflip.design.days import Draw
 from dayflip.design.draws import draw_day
+from dayflip.design.periods import Rhythm
 from dayflip.design.running import RunningStatistics
 from dayflip.design.trajectory import aligned, read_trajectory
 from dayflip.errors import InvalidError
@@ -61,13 +62,15 @@ def test_each_day_of_a_pair_has_the_stated_probability():
     )
     rest = {
         "anchor": START,
-        "partner": block,
+        "block": {date.min: block},
         "assigned": 9,
         "learned": RunningStatistics.empty(config),
     }
     actions = np.array(
         [
-            draw_day(config, b"key", "m", START + timedelta(offset), np.empty(0), **rest).action
+            draw_day(
+                config, Rhythm(1, 1), b"key", "m", START + timedelta(offset), np.empty(0), **rest
+            ).action
             for offset in range(8000)
         ]
     ).reshape(-1, 2)

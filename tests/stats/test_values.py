@@ -99,7 +99,7 @@ def test_equal_arms_stay_at_one_half_though_a_days_steps_move_together():
         rewards = rng.normal(size=(6, 1)) + 0.5 * rng.normal(size=(6, 24))
         return learn("tmdp", rewards, np.empty((6, 24, 0))).fit()
 
-    assert np.mean([allocate(fit(), fit(), 0.1).probability != 0.5 for _ in range(200)]) < 0.08
+    assert np.mean([allocate([fit(), fit()], 0.1).probability != 0.5 for _ in range(200)]) < 0.08
 
 
 @pytest.mark.parametrize(
@@ -116,4 +116,4 @@ def test_equal_arms_stay_at_one_half_though_a_days_steps_move_together():
 )
 def test_allocation(variances, freedom, probability):
     fits = (Fit(None, variance, freedom) for variance in variances)
-    assert allocate(*fits, floor=0.1).probability == pytest.approx(probability, abs=0.005)
+    assert allocate(list(fits), floor=0.1).probability == pytest.approx(probability, abs=0.005)

@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-from dayflip.design.setup import ARMS
 from dayflip.errors import ConflictError, InvalidError
 from dayflip.experiments import assigning, lifecycle, observing, reading
 from dayflip.experiments.config import Config
@@ -63,7 +62,7 @@ def test_one_conflict_stores_nothing_until_it_is_revised(store):
 
 
 def test_assigned_days_are_observed_and_earlier_ones_history(store):
-    other = ARMS[1 - assign(store, FIRST).action]
+    other = ("treatment", "control")[assign(store, FIRST).action]
     content = f"date,reward,arm\n2026-01-04,2,\n{FIRST},3,{other}\n"
     for kind in ("history", "observed"):
         with pytest.raises(ConflictError, match="assigned"):

@@ -82,7 +82,7 @@ class Panel:
             states = first_state(
                 np.array([d.draw.state if d.draw else unsent for d in days]), states
             )
-        cut = np.array([day.interrupted for day in days], dtype=bool)
+        cut = np.array([day.cut_at is not None for day in days], dtype=bool)
         for row in np.flatnonzero(cut).tolist():
             # A day that runs one arm counts whole or not at all.
             values[row, :, 0 if rhythm.days else days[row].cut_at or 0 :] = np.nan
@@ -266,6 +266,6 @@ def _values(setup: Setup, days: Sequence[Day]) -> Floats:
 
 
 def _ran_other_arm(setup: Setup, day: Day) -> bool:
-    if day.draw is None or day.ran is None or day.interrupted:
+    if day.draw is None or day.ran is None or day.cut_at is not None or day.dropped:
         return False
     return {day.ran} != ({0} if setup.aa else set(day.draw.actions))

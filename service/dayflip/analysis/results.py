@@ -3,16 +3,12 @@
 from datetime import date
 from typing import Literal, Self
 
-from dayflip.design.days import Draw, Phase
-from dayflip.design.setup import ARMS, Arm, Direction, Setup
+from dayflip.design.setup import Direction
 from dayflip.fields import Record
 
 Interval = tuple[float, float]
 Decision = Literal["continue", "better", "worse"]
 Action = Literal["ship", "do_not_ship", "keep_going", "no_effect", "inconclusive"]
-Flag = Literal[
-    "pending", "overdue", "filled", "mostly_missing", "wrong_arm", "revised", "excluded", "stopped"
-]
 
 
 class ByArm(Record):
@@ -22,55 +18,6 @@ class ByArm(Record):
     @classmethod
     def of(cls, pair: tuple[float, ...] | None) -> Self | None:
         return None if pair is None else cls(control=pair[0], treatment=pair[1])
-
-
-class Assignment(Record):
-    experiment: str
-    market: str
-    day: date
-    enrolled: bool
-    """False once the experiment has stopped."""
-    arm: Arm
-    """The policy to run."""
-    action: int
-    """0 for control, 1 for treatment."""
-    probability: float
-    """Always that of treatment."""
-    phase: Phase | None
-    sigma: ByArm | None
-    label: Arm | None = None
-    """In an A/A test, the arm that the day is analysed as."""
-
-    @classmethod
-    def of(cls, setup: Setup, market: str, day: date, draw: Draw | None, **more: object) -> Self:
-        """The answer for `draw`, or with None that of a stopped experiment."""
-        action = draw.action if draw and not setup.aa else 0
-        return cls(
-            experiment=setup.id,
-            market=market,
-            day=day,
-            enrolled=draw is not None,
-            arm=ARMS[action],
-            action=action,
-            probability=draw.probability if draw else 0.0,
-            phase=draw.phase if draw else None,
-            sigma=ByArm.of(draw.sigma if draw else None),
-            label=ARMS[draw.action] if draw and setup.aa else None,
-            **more,
-        )
-
-
-class LedgerRow(Assignment):
-    mean_reward: float | None
-    """Per step, after the washout, with gaps filled. Null if the day is not in the result."""
-    predicted: ByArm | None
-    """Per step: the values that the online estimate used. Null in the burn-in."""
-    missing_steps: int | None
-    ran: Arm | None
-    """What the platform says it ran, if it said."""
-    excluded: str | None
-    """The reason for which the day was left out."""
-    flags: list[Flag]
 
 
 class Relative(Record):

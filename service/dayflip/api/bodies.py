@@ -1,13 +1,13 @@
 """What requests may hold."""
 
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
-from dayflip.design.setup import MAX_MARKETS, Arm
+from dayflip.design.setup import MAX_MARKETS
 from dayflip.experiments.observing import Report
-from dayflip.fields import MINUTES_A_DAY, Date, Name, Settings
+from dayflip.fields import FIRST_DAY, LAST_DAY, MINUTES_A_DAY, Date, Name, Settings
 
 MAX_COLUMNS = 128
 MAX_DAYS = 20_000
@@ -25,6 +25,18 @@ def _iso_date(value: Any) -> date:
         raise ValueError("a day is a date such as 2027-01-04") from None
 
 
+def _iso_instant(value: Any) -> datetime:
+    try:
+        instant = datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        raise ValueError("an instant is a date and time such as 2027-01-04T13:05:00Z") from None
+    if instant.tzinfo is None:
+        raise ValueError("an instant needs its zone: end it with Z, or an offset such as -05:00")
+    if not FIRST_DAY < instant.date() < LAST_DAY:
+        raise ValueError(f"an instant must lie between {FIRST_DAY} and {LAST_DAY}")
+    return instant.astimezone(UTC)
+
+
 def _said(reason: str) -> str:
     if not reason.strip() or "\0" in reason:
         raise ValueError("give the reason in words")
@@ -32,6 +44,7 @@ def _said(reason: str) -> str:
 
 
 DayName = Annotated[Date, BeforeValidator(_iso_date)]
+Instant = Annotated[datetime, BeforeValidator(_iso_instant)]
 Reason = Annotated[str, Field(min_length=1, max_length=500), AfterValidator(_said)]
 Switch = Annotated[bool, Field(strict=True)]
 Value = Annotated[float, Field(strict=True)] | None
@@ -56,8 +69,10 @@ class AssignBody(Settings):
     experiment: Name
     market: Name | None = None
     """May be left out if the experiment has only one."""
+    at: Instant | None = None
+    """Now, unless this or `day` is given."""
     day: DayName | None = None
-    """Today in the market's zone, unless given."""
+    """Instead of `at`, if periods are whole days."""
     state: State | None = None
     """The day's first state. `nmdp` needs it; only the day's first call is heeded."""
 
@@ -65,10 +80,22 @@ class AssignBody(Settings):
 class AssignAllBody(Settings):
     model_config = _example(**_DAY, states={"default": {"drivers": 50}})
 
+    at: Instant | None = None
+    """Now, unless this or `day` is given."""
     day: DayName | None = None
-    """Each market's own today, unless given."""
+    """Instead of `at`, if periods are whole days."""
     states: dict[Name, State] = Field({}, max_length=MAX_MARKETS, fail_fast=True)
     """First states, by market."""
+
+
+class ScheduleBody(Settings):
+    model_config = _example(**{"from": "2027-01-04", "to": "2027-01-10"})
+
+    first: DayName = Field(alias="from")
+    last: DayName = Field(alias="to")
+    """Both dates are included."""
+    market: Name | None = None
+    """One market; all of them unless given."""
 
 
 class DayBody(Settings):
@@ -76,7 +103,7 @@ class DayBody(Settings):
     day: DayName
     trajectory: Trajectory
     """One value a step for each column, with null for a missing step."""
-    arm: Arm | None = None
+    arm: Name | None = None
     """The arm that really ran."""
 
     def report(self, market: str | None = None) -> Report:
@@ -108,8 +135,10 @@ class StopBody(Settings):
     model_config = _example(immediate=False, reason="The planned end.")
 
     immediate: Switch = False
-    """Answer control from now, instead of from each market's next day."""
+    """End now, instead of at each market's next boundary between periods."""
     reason: Reason | None = None
+    serve: Name | None = None
+    """The arm to answer from then on. Stop again with the baseline to turn it back at once."""
 
 
 class ExclusionBody(Settings):

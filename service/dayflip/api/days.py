@@ -71,6 +71,17 @@ async def include(
     return await _set_excluded(service, name, day, body, caller.name, excluded=False)
 
 
+@router.post("/experiments/{id}/days/{day}/withdraw")
+async def withdraw(
+    name: ExperimentId, day: DayName, body: ExclusionBody, service: Service, caller: Admin
+) -> StoredDay:
+    """Take back a mistaken day, of history or assigned. Its values and its draw stay on record."""
+    await service.change(
+        observing.withdraw, name, body.market, day, caller.name, reason=body.reason
+    )
+    return await service.read(reading.stored_day, name, body.market, day)
+
+
 async def _set_excluded(
     service: ExperimentService,
     name: str,

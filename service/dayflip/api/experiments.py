@@ -52,10 +52,15 @@ async def get_experiment(name: ExperimentId, service: Service, caller: Reader) -
 async def stop_experiment(
     name: ExperimentId, service: Service, caller: Admin, body: StopBody | None = None
 ) -> ExperimentInfo:
-    """Answer control from each market's next day, or at once. Late observations still count."""
+    """End at each market's next boundary, or at once. Late observations still count."""
     body = body or StopBody()
     stopped = await service.change(
-        lifecycle.stop, name, caller.name, immediate=body.immediate, reason=body.reason
+        lifecycle.stop,
+        name,
+        caller.name,
+        immediate=body.immediate,
+        reason=body.reason,
+        serve=body.serve,
     )
     return stopped.info()
 

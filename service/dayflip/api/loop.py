@@ -1,18 +1,29 @@
 """The daily loop: assign, observe, and read the effect."""
 
+from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import Query, Response
 
-from dayflip.analysis.results import Assignment, Result
-from dayflip.api.bodies import DAYS_BODY, AssignAllBody, AssignBody, AteQuery, DaysBody, ObserveBody
+from dayflip.analysis.results import Result
+from dayflip.api.bodies import (
+    DAYS_BODY,
+    AssignAllBody,
+    AssignBody,
+    AteQuery,
+    DaysBody,
+    ObserveBody,
+    ScheduleBody,
+)
 from dayflip.api.problems import declares
 from dayflip.api.routing import ExperimentId, Reader, Service, Writer, json_reply, new_router
-from dayflip.api.service import ExperimentService, place_of
+from dayflip.api.service import ExperimentService
 from dayflip.errors import ConflictError, NotFoundError
-from dayflip.experiments import observing
+from dayflip.experiments import assigning, observing
+from dayflip.experiments.assignments import Assignment, Schedule
 from dayflip.experiments.readout import Readout
 from dayflip.experiments.records import DAY_ENDS, Assignments, Receipt
+from dayflip.experiments.rules.drawing import instant
 
 router = new_router("daily loop")
 router.responses |= declares(NotFoundError, ConflictError)
@@ -20,8 +31,8 @@ router.responses |= declares(NotFoundError, ConflictError)
 
 @router.post("/assign", response_model=Assignment)
 async def assign(body: AssignBody, service: Service, caller: Writer) -> Response:
-    """The arm to run on a day. Every call for that day gets the same answer."""
-    answer = await service.assign(body.experiment, body.market, body.day, body.state)
+    """The arm to run now, at an instant, or on a day. A period always gets the same answer."""
+    answer = await service.assign(body.experiment, body.market, body.day, body.state, body.at)
     return json_reply(answer.body, {DAY_ENDS: answer.day_ends})
 
 
@@ -51,11 +62,21 @@ async def ate(query: Annotated[AteQuery, Query()], service: Service, caller: Rea
 async def assign_all(
     name: ExperimentId, service: Service, caller: Writer, body: AssignAllBody | None = None
 ) -> Assignments:
-    """Assign a day in every market."""
-    body, config = body or AssignAllBody(), (await service.experiment(name)).config
+    """Assign in every market at once."""
+    body, experiment = body or AssignAllBody(), await service.experiment(name)
+    config, at = experiment.config, instant(body.day, body.at, datetime.now(UTC))
     states = {config.market_id(market): state for market, state in body.states.items()}
-    wanted = {place_of(config, market, body.day): states.get(market) for market in config.clocks}
-    return Assignments(assignments=await service.assign_all(name, wanted))
+    wanted = {experiment.place(one, body.day, at): states.get(one) for one in config.clocks}
+    return Assignments(assignments=await service.draw(assigning.assign, name, wanted, at))
+
+
+@router.post("/experiments/{id}/schedule", response_model=Schedule)
+async def schedule(
+    name: ExperimentId, body: ScheduleBody, service: Service, caller: Writer
+) -> Response:
+    """Draw these days for good, and give their periods. /assign will agree with them."""
+    drawn = await service.draw(assigning.schedule, name, body.first, body.last, body.market)
+    return json_reply(drawn.model_dump_json())
 
 
 @router.post("/experiments/{id}/observe", max_body_size=DAYS_BODY)

@@ -6,11 +6,10 @@ from fastapi import Path, Response
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
-from dayflip.analysis.results import Assignment
 from dayflip.api.bodies import AssignBody
 from dayflip.api.routing import Service, Writer, decoded, json_reply, new_router
-from dayflip.design.setup import Arm
 from dayflip.errors import ConflictError, InvalidError, NotFoundError
+from dayflip.experiments.assignments import Assignment
 from dayflip.fields import Name
 
 router = new_router("OpenFeature")
@@ -30,8 +29,8 @@ class EvaluationBody(BaseModel):
 
 class Evaluation(_Message):
     key: str
-    value: Arm
-    variant: Arm
+    value: str
+    variant: str
     reason: Literal["SPLIT", "DISABLED"]
     metadata: dict[str, str | float | bool]
 

@@ -1,7 +1,7 @@
 """One worker's way to the experiments: its pools, and what it remembers between requests."""
 
 import asyncio
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from datetime import UTC, date, datetime
 from functools import partial
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
@@ -9,19 +9,20 @@ from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 from cachetools import LRUCache
 from pydantic import BaseModel
 
-from dayflip.analysis.results import Assignment
+from dayflip.api.answers import ANSWERS_BUDGET, Answer, DayAnswers
 from dayflip.api.bodies import DAYS_BODY
 from dayflip.api.cache import Cache
 from dayflip.api.pools import Batches, Budget, Processes, Threads
 from dayflip.api.telemetry import Metrics
 from dayflip.errors import ConflictError
 from dayflip.experiments import assigning, lifecycle, reading
-from dayflip.experiments.assigning import State
 from dayflip.experiments.config import Config
 from dayflip.experiments.observing import Observation, record_each
 from dayflip.experiments.readout import Readout
 from dayflip.experiments.records import Receipt
-from dayflip.experiments.stored import CONFIG_BUDGET, Experiment, Place, config_weight
+from dayflip.experiments.rules.drawing import State, instant
+from dayflip.experiments.state import Experiment
+from dayflip.experiments.stored import CONFIG_BUDGET, config_weight
 from dayflip.settings import ServerSettings
 from dayflip.storage.database import Database
 
@@ -35,13 +36,6 @@ ANALYSIS_LIFE = 240
 REPLIES_KEPT = 8
 """For each analysis: enough for the views on a page of the dashboard."""
 MIB = 2**20
-
-
-class Answer(NamedTuple):
-    body: bytes
-    """The assignment, as JSON."""
-    day_ends: str
-    """In seconds since 1970."""
 
 
 class _Analysed(NamedTuple):
@@ -69,7 +63,7 @@ class ExperimentService:
             self._writes, partial(record_each, self.database)
         )
         self._experiments = Cache[Experiment](CONFIG_BUDGET, lambda one: config_weight(one.config))
-        self._answers: LRUCache[Hashable, Answer] = LRUCache(20_000)
+        self._answers: LRUCache[Hashable, DayAnswers] = LRUCache(ANSWERS_BUDGET, DayAnswers.weight)
         self._analyses = Cache[_Analysed](64 * MIB, lambda one: one.size)
 
     async def read(
@@ -127,21 +121,36 @@ class ExperimentService:
             )
         return found
 
-    async def assign(self, name: str, market: str | None, day: date | None, state: State) -> Answer:
+    async def assign(
+        self,
+        name: str,
+        market: str | None,
+        day: date | None,
+        state: State,
+        at: datetime | None = None,
+    ) -> Answer:
+        """The arm for a whole `day`, or at the instant `at`; with neither, the arm now."""
         experiment = await self.experiment(name, through_outage=True)
-        market, day = place_of(experiment.config, market, day)
-        # Nothing but an immediate stop changes a day's answer.
-        key = name, market, day, experiment.interrupted_at
-        answer = self._answers.get(key)
-        if answer is None:
-            [assignment] = await self.assign_all(name, {(market, day): state})
-            ends = experiment.config.clocks[market].end(day).timestamp()
-            answer = self._answers[key] = Answer(_json(assignment), f"{ends:.0f}")
-        return answer
+        at = instant(day, at, datetime.now(UTC))
+        place = experiment.place(market, day, at)
+        answers = self._answers.get((name, experiment.epoch, place))
+        if answers is None:
+            experiment, [table] = await self.draw(
+                assigning.timetables, name, {place: state}, whole_days=at is None
+            )
+            answers = self._answers[name, experiment.epoch, place] = DayAnswers(experiment, table)
+        return answers.answer(at)
 
-    async def assign_all(self, name: str, wanted: Mapping[Place, State]) -> list[Assignment]:
+    async def draw(
+        self,
+        work: Callable[Concatenate[Database, str, P], T],
+        name: str,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Run a write that may add draws, but changes no answer already given."""
         try:
-            return await self._writes.run(assigning.assign, self.database, name, wanted)
+            return await self._writes.run(work, self.database, name, *args, **kwargs)
         finally:
             self._experiments.expire(name)
 
@@ -175,11 +184,6 @@ class ExperimentService:
         for pool in (self.lookups, self._writes, self._reads, self.heavy):
             pool.close()
         self.database.close()
-
-
-def place_of(config: Config, market: str | None, day: date | None) -> Place:
-    market = config.market_id(market)
-    return market, day or config.clocks[market].day_at(datetime.now(UTC))
 
 
 def _load_analysis(database: Database, name: str) -> _Analysed:

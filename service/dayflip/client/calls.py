@@ -16,12 +16,12 @@ import numpy as np
 import orjson
 from cachetools import LRUCache, TTLCache
 
-from dayflip.analysis.results import Assignment, LedgerRow, Profiles, Result, TimelinePoint
+from dayflip.analysis.results import Profiles, Result, TimelinePoint
 from dayflip.client.sending import Patience, Steps, send
-from dayflip.design.setup import Arm
 from dayflip.design.trajectory import Columns
 from dayflip.errors import InvalidError, RateLimitedError, UnavailableError
 from dayflip.experiments import records
+from dayflip.experiments.assignments import Assignment, LedgerRow
 from dayflip.experiments.config import Config
 from dayflip.experiments.records import ExperimentInfo, Receipt, StoredDay
 from dayflip.settings import is_loopback
@@ -193,7 +193,7 @@ class Calls:
         trajectory: Columns,
         market: str | None = None,
         *,
-        arm: Arm | None = None,
+        arm: str | None = None,
         revise: bool = False,
     ) -> Steps[Receipt]:
         """Report a day. A column is a list or an array, with None or NaN for a missing step."""
@@ -206,7 +206,7 @@ class Calls:
         day: date,
         trajectories: Mapping[str, Columns],
         *,
-        arms: Mapping[str, Arm] | None = None,
+        arms: Mapping[str, str] | None = None,
         revise: bool = False,
     ) -> Steps[Receipt]:
         """Report a day of several markets, all or nothing. Both mappings are by market."""

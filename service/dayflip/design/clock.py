@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from dayflip.stats.arrays import Ints
+from dayflip.stats.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -49,3 +49,25 @@ class Clock:
         # Two times in one zone subtract by the wall clock.
         wall = [(start + i * step).astimezone(self.zone) - opening for i in range(round(count))]
         return np.clip([round(offset / step) for offset in wall], 0, self.steps - 1)
+
+    def edges(self, day: date) -> Floats:
+        """When each of `slots(day)` starts, and the last ends, in seconds since 1970."""
+        count, start = len(self.slots(day)), self.start(day)
+        if count != self.steps or self.end(day) - start == timedelta(1):
+            return start.timestamp() + np.round(60 * self.step_minutes * np.arange(count + 1))
+        # The clock changes, but the day keeps its steps, so one of them is longer or shorter.
+        opening = datetime.combine(day, self.starts_at, self.zone)
+        step = timedelta(minutes=self.step_minutes)
+        wall = np.round([(opening + i * step).timestamp() for i in range(count + 1)])
+        return np.minimum.accumulate(wall[::-1])[::-1]
+
+    def step_at(self, day: date, instant: datetime) -> int:
+        """The place of the step that holds `instant`: 0 before `day`, and `steps` after it."""
+        slots = np.append(self.slots(day), self.steps)
+        return int(slots[np.searchsorted(self.edges(day)[1:], instant.timestamp(), "right")])
+
+
+def run_of(day: date, anchor: date, length: int) -> tuple[date, date]:
+    """The first and last of the `length` dates that hold `day`, in runs counted from `anchor`."""
+    first = day - timedelta((day - anchor).days % length)
+    return first, first + timedelta(length - 1)

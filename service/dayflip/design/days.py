@@ -7,7 +7,8 @@ import numpy as np
 
 from dayflip.stats.arrays import Floats
 
-Phase = Literal["burn_in", "adaptive"]
+Phase = Literal["burn_in", "adaptive", "fixed"]
+"""`fixed` unless the period is one day: other periods always have equal shares."""
 
 
 class Draw(NamedTuple):
@@ -36,10 +37,6 @@ class Draw(NamedTuple):
         """That of the second arm."""
         return self.probabilities[1]
 
-    @property
-    def phase(self) -> Phase:
-        return "burn_in" if self.sigma is None else "adaptive"
-
 
 class Day(NamedTuple):
     """All that is on record about one day of one market."""
@@ -55,10 +52,21 @@ class Day(NamedTuple):
     excluded: str | None = None
     """The reason for which an analyst left the day out."""
     revisions: int = 0
-    interrupted: bool = False
-    """An immediate stop overrode the assignment."""
     cut_at: int | None = None
-    """The first step of an ordinary day that the stop overrode."""
+    """The first step that a stop kept from running as drawn; 0 if the whole day is void."""
+    dropped: tuple[tuple[int, int], ...] = ()
+    """Actions dropped since the draw, each with the step from which the baseline ran instead."""
+    arrival: int | None = None
+    """The experiment's version when the day was first observed: the order of a rebuild."""
+    premature: bool = False
+    """History that was sent before its date."""
+    withdrawn_draw: Draw | None = None
+    """Kept so that a day which is withdrawn and assigned again gets the same arms."""
+
+    @property
+    def blank(self) -> bool:
+        """Neither assigned nor history, as a day is once it has been withdrawn."""
+        return self.draw is None and self.trajectory is None
 
 
 def first_state(sent: Floats, observed: Floats) -> Floats:

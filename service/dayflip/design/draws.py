@@ -1,56 +1,96 @@
-"""A day's draw."""
+"""A day's draw. Its randomness is a keyed hash of the market and the date, so no caller sets it."""
 
+import hashlib
 import hmac
 import secrets
-from datetime import date, timedelta
+from bisect import bisect_right
+from collections.abc import Mapping
+from datetime import date
+from itertools import accumulate
 
 import numpy as np
 
+from dayflip.design.clock import run_of
 from dayflip.design.days import Draw
+from dayflip.design.periods import Rhythm, switching
 from dayflip.design.running import RunningStatistics
 from dayflip.design.setup import Setup
 from dayflip.stats.arrays import Floats
 
 
 def draw_key(setup: Setup) -> bytes:
-    """The secret behind a new experiment's draws."""
-    return secrets.token_bytes(32) if setup.seed is None else str(setup.seed).encode()
+    """The secret behind a new experiment's draws. One seed gives each `id` its own."""
+    if setup.seed is None:
+        return secrets.token_bytes(32)
+    return hashlib.sha256(f"{setup.seed} {setup.id}".encode()).digest()
 
 
-def partner_of(day: date, anchor: date) -> date:
-    """The other date of the pair, counted from the experiment's first assigned date."""
-    return day + timedelta(-1 if (day - anchor).days % 2 else 1)
+def block_of(setup: Setup, rhythm: Rhythm, day: date, anchor: date) -> tuple[date, date]:
+    """The first and last date of the block: a period for each arm, or a day of short periods."""
+    return run_of(day, anchor, len(setup.arms) * rhythm.days or 1)
 
 
 def draw_day(
     setup: Setup,
+    rhythm: Rhythm,
     key: bytes,
     market: str,
     day: date,
     state: Floats,
     *,
     anchor: date,
-    partner: Draw | None,
+    block: Mapping[date, Draw],
     assigned: int,
     learned: RunningStatistics,
 ) -> Draw:
     """Draw a day that has no assignment yet.
 
-    `partner` is the draw of `partner_of(day, anchor)`, if it has one, and `assigned` counts the
-    market's assigned days. One uniform u serves a pair: its first day is treated if u < p and its
-    second if 1 − u < p, so each has probability p exactly.
+    `block` holds the draws already made in its block, and `assigned` counts the market's assigned
+    days. A block's first draw fixes the probabilities of them all.
     """
-    if partner is not None and partner.paired:
-        block = partner
+    live, arms = setup.live_actions, len(setup.arms)
+    equal = tuple((action in live) / len(live) for action in range(arms))
+    draw = Draw((), equal, False, None, np.empty(0), state)
+    if not rhythm.days:
+        uniforms = _uniforms(_digest(key, market, day), rhythm.periods_a_day)
+        chain = switching(uniforms, len(live), rhythm.stay)
+        return draw._replace(actions=tuple(live[place] for place in chain))
+
+    first, last = run_of(day, anchor, rhythm.days)
+    if same := [made for other, made in block.items() if first <= other <= last]:
+        return same[0]._replace(state=state)
+    if opened := [made for made in block.values() if made.paired]:
+        draw = opened[0]
     else:
-        paired = setup.paired and partner is None
-        block = Draw((), (0.5, 0.5), paired, None, np.empty(0), state)
+        draw = draw._replace(paired=setup.paired and not block)
         if adaptive := learned.allocation(setup, assigned, state):
-            (probability, sigma), values = adaptive
-            paired &= setup.design != "nmdp"
-            block = Draw((), (1 - probability, probability), paired, sigma, values, state)
-    opening = min(day, partner_of(day, anchor)) if block.paired else day
-    digest = hmac.digest(key, f"{opening} {market}".encode(), "sha256")
+            (probabilities, sigma), values = adaptive
+            paired = draw.paired and setup.design != "nmdp"
+            draw = Draw((), probabilities, paired, sigma, values, state)
+    opening = block_of(setup, rhythm, day, anchor)[0] if draw.paired else first
+    digest = _digest(key, market, opening)
     uniform = (int.from_bytes(digest[:6]) + 0.5) / 2**48
-    treated = (uniform if day == opening else 1 - uniform) < block.probability
-    return block._replace(actions=(int(treated),), state=state)
+    if draw.paired:
+        uniform = _spread(uniform, digest, (first - opening).days // rhythm.days, arms)
+    # The last arm takes the lowest uniforms, and the baseline whatever is left.
+    action = arms - 1 - bisect_right(list(accumulate(draw.probabilities[:0:-1])), uniform)
+    return draw._replace(actions=(action,), state=state)
+
+
+def _spread(uniform: float, digest: bytes, place: int, arms: int) -> float:
+    """The uniform of a block's period. At equal shares, a block's uniforms fall one in each arm.
+
+    Each is uniform by itself, so every period has the stated probabilities exactly.
+    """
+    if arms == 2:
+        return 1 - uniform if place else uniform
+    return (int(_uniforms(digest, arms).argsort()[place]) + uniform) / arms
+
+
+def _digest(key: bytes, market: str, day: date) -> bytes:
+    return hmac.digest(key, f"{day} {market}".encode(), "sha256")
+
+
+def _uniforms(digest: bytes, count: int) -> Floats:
+    words = np.frombuffer(hashlib.shake_256(digest).digest(4 * count), ">u4")
+    return np.asarray((words + 0.5) / 2**32)

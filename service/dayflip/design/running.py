@@ -20,17 +20,20 @@ from dayflip.stats.values import ArmModel
 class RunningStatistics:
     """A market's running statistics. Their size does not grow with its days."""
 
-    arms: tuple[ArmModel, ArmModel]
+    arms: tuple[ArmModel, ...]
     profile: Moments
-    """The reward at each step, over both arms."""
+    """The reward at each step, over all arms."""
 
     @classmethod
     def empty(cls, setup: Setup) -> Self:
-        return cls(*_blank(setup.design, setup.steps, len(setup.state), setup.washout))
+        arm, profile = _blank(setup.design, setup.steps, len(setup.state), setup.washout)
+        return cls((arm,) * len(setup.arms), profile)
 
     def add(self, setup: Setup, day: Day) -> Self:
-        """Learn from an observed day. History, excluded and mostly missing days teach nothing."""
+        """Learn from an observed day. One that is excluded, cut or mostly missing is no guide."""
         if day.draw is None or day.trajectory is None or day.excluded is not None:
+            return self
+        if day.cut_at is not None or day.draw.action in dict(day.dropped):
             return self
         columns = aligned(setup, day.market, day.day, day.trajectory)
         reward, state = columns[0], columns[setup.state_rows].T.copy()
@@ -41,7 +44,7 @@ class RunningStatistics:
         filled = fill_steps(reward[None], usual)[0]
         arms = list(self.arms)
         arms[day.draw.action] = arms[day.draw.action].add(reward, state, filled)
-        return type(self)((arms[0], arms[1]), self.profile.add(reward[:, None]))
+        return type(self)(tuple(arms), self.profile.add(reward[:, None]))
 
     def flat(self) -> Floats:
         """The stored form, which `from_flat` reads."""
@@ -56,11 +59,11 @@ class RunningStatistics:
                 arrays.append(flat[start : start + array.size].reshape(array.shape))
                 start += array.size
             parts.append(Moments(*arrays))
-        control, treatment = (
+        arms = tuple(
             replace(blank.arms[0], parts=parts[at], tails=parts[at + 1], rows=parts[at + 2])
-            for at in (0, 3)
+            for at in range(0, len(parts) - 1, 3)
         )
-        return cls((control, treatment), parts[6])
+        return cls(arms, parts[-1])
 
     def _parts(self) -> list[Moments]:
         own = (part for arm in self.arms for part in (arm.parts, arm.tails, arm.rows))
@@ -70,17 +73,18 @@ class RunningStatistics:
         self, setup: Setup, assigned: int, state: Floats | None = None
     ) -> tuple[Allocation, Floats] | None:
         """The allocation and value functions for a block opened now; None in the burn-in."""
-        if assigned < 2 * setup.burn_in or min(arm.days for arm in self.arms) < 2:
+        live = setup.live_actions
+        if assigned < len(self.arms) * setup.burn_in or min(self.arms[a].days for a in live) < 2:
             return None
-        control, treatment = (arm.fit(state) for arm in self.arms)
-        values = np.append(control.value.flat(), treatment.value.flat())
-        return allocate(control, treatment, setup.min_probability), values
+        fits = [arm.fit(state) for arm in self.arms]
+        shares, spreads = allocate([fits[action] for action in live], setup.min_probability)
+        probabilities, sigma = np.zeros(len(fits)), np.sqrt([fit.variance for fit in fits])
+        probabilities[live], sigma[live] = shares, spreads
+        values = np.concatenate([fit.value.flat() for fit in fits])
+        return Allocation(tuple(probabilities.tolist()), tuple(sigma.tolist())), values
 
 
 @lru_cache(8)
-def _blank(
-    design: Design, steps: int, states: int, washout: int
-) -> tuple[tuple[ArmModel, ArmModel], Moments]:
+def _blank(design: Design, steps: int, states: int, washout: int) -> tuple[ArmModel, Moments]:
     """Shared, since nothing changes an array in place and every stored model is read through it."""
-    arm = ArmModel.empty(design, steps, states, washout)
-    return (arm, arm), Moments.empty((steps,), 1)
+    return ArmModel.empty(design, steps, states, washout), Moments.empty((steps,), 1)

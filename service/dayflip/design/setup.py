@@ -28,12 +28,10 @@ MAX_COVARIATES = 32
 MAX_METRICS = 16
 MAX_ARMS = 6
 MAX_CARRYOVER_DAYS = 14
+MAX_EXTENSIONS = 20
 
 Design = Literal["nmdp", "tmdp", "mdp"]
 Direction = Literal["higher", "lower"]
-Arm = Literal["control", "treatment"]
-ARMS: tuple[Arm, Arm] = ("control", "treatment")
-"""In the order of their actions, 0 and 1."""
 
 
 def _country(code: str) -> str:
@@ -96,6 +94,8 @@ class Setup(Settings):
     Required unless `period` is `1d`."""
     arms: list[Name] = Field(["control", "treatment"], min_length=2, max_length=MAX_ARMS)
     """The first is the baseline. An `action` is an index into them."""
+    dropped: list[Name] = Field([], max_length=MAX_ARMS)
+    """Arms that are no longer drawn or served. They keep their place in `arms`."""
     country: Country | None = None
     """An ISO 3166 code. Its public holidays become a covariate."""
     design: Design = "tmdp"
@@ -112,7 +112,7 @@ class Setup(Settings):
     covariates: list[Name] = Field([], max_length=MAX_COVARIATES)
     """Columns that the policy cannot change, such as rain."""
     burn_in: int = Field(4, ge=0, le=10_000, strict=True)
-    """The first 2 × `burn_in` assigned days of each market have probability 1/2."""
+    """Each market's first `burn_in` assigned days for each arm are drawn with equal shares."""
     min_probability: float = Field(0.1, ge=0.01, le=0.5)
     """Each arm's floor; 0.5 turns adaptation off."""
     paired: bool = True
@@ -129,6 +129,8 @@ class Setup(Settings):
     """How rows of orders become columns, such as `{"revenue": {"sum": "fare"}}`."""
     planned_days: int | None = Field(None, ge=4, le=10_000, strict=True)
     """The day, counted from the experiment's first, on which the verdict becomes final."""
+    earlier_planned_days: list[Annotated[int, Field(ge=4)]] = Field([], max_length=MAX_EXTENSIONS)
+    """Planned ends that were put off after results could be seen. An amendment adds to them."""
     min_effect: float | None = Field(None, gt=0, le=10)
     """The smallest effect of interest, as a share of control (0.02 is 2%)."""
     deadline_days: int = Field(7, ge=1, le=365, strict=True)
@@ -156,9 +158,12 @@ class Setup(Settings):
             )
         if (self.carryover_minutes or 0) > MAX_CARRYOVER_DAYS * MINUTES_A_DAY:
             raise ValueError(f"carryover must be at most {MAX_CARRYOVER_DAYS}d")
+        if not set(self.dropped) < set(self.arms[1:]):
+            raise ValueError("dropped must name arms, and leave the baseline and one other")
         outcomes = [self.reward, *(metric.top for metric in self.metrics)]
         for place, names in {
             "arms": self.arms,
+            "dropped": self.dropped,
             "reward and per": [self.reward, self.per or ""],
             "markets": [market.id for market in self.markets],
             "metrics": [metric.id for metric in self.metrics],
@@ -220,6 +225,17 @@ class Setup(Settings):
     def country_of(self, market: int) -> str | None:
         """By the market's index."""
         return self.markets[market].country or self.country
+
+    @cached_property
+    def live_actions(self) -> list[int]:
+        """Those of the arms that have not been dropped."""
+        return [action for action, arm in enumerate(self.arms) if arm not in self.dropped]
+
+    def action_of(self, arm: str, field: str = "arm") -> int:
+        if arm not in self.arms:
+            known = ", ".join(map(repr, self.arms))
+            raise InvalidError(f"There is no arm {arm!r}; the experiment has {known}.", field)
+        return self.arms.index(arm)
 
     def market_index(self, market: str) -> int:
         return list(self.clocks).index(self.market_id(market))

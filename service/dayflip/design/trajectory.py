@@ -56,13 +56,15 @@ def read_trajectory(setup: Setup, market: str, day: date, columns: Columns) -> F
     return np.where(np.abs(values) < MIN_MAGNITUDE, 0.0, values)
 
 
-def read_state(setup: Setup, state: Mapping[str, float | None] | None) -> Floats:
-    """A day's first state, in the order of `Setup.state`. Only `nmdp` needs it whole."""
+def read_state(
+    setup: Setup, state: Mapping[str, float | None] | None, *, adaptive: bool = True
+) -> Floats:
+    """A day's first state, in the order of `Setup.state`. Only an adaptive `nmdp` needs it."""
     values = np.array([(state or {}).get(name) for name in setup.state], dtype=float)
     for name, value in zip(setup.state, values, strict=True):
         if abs(value) > MAX_MAGNITUDE:
             raise _too_large(f"The state {name!r}", f"state.{name}")
-        if np.isnan(value) and setup.design == "nmdp":
+        if np.isnan(value) and adaptive and setup.design == "nmdp":
             raise InvalidError(
                 f"The nmdp design draws by the day's first state: send a number for {name!r}.",
                 f"state.{name}",
@@ -74,6 +76,14 @@ def named(setup: Setup, trajectory: Floats, lift: float = 0.0) -> Columns:
     """A trajectory's columns by name, with the reward multiplied by 1 + `lift`."""
     columns = dict(zip(setup.columns, trajectory, strict=True))
     return columns | {setup.reward: trajectory[0] * (1 + lift)}
+
+
+def rearranged(trajectory: Floats, old: Sequence[str], new: Sequence[str]) -> Floats:
+    """A trajectory of the columns `old` as one of `new`, in which an added column is missing."""
+    if old == new:
+        return trajectory
+    rows, blank = dict(zip(old, trajectory, strict=True)), np.full(trajectory.shape[1], np.nan)
+    return np.array([rows.get(name, blank) for name in new])
 
 
 def undeclared(setup: Setup, columns: Columns) -> list[str]:

@@ -2,10 +2,11 @@
 
 from typing import Self
 
-from pydantic import ConfigDict, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from dayflip.design.periods import rhythm_of
 from dayflip.design.setup import Market, Metric, Setup
+from dayflip.fields import Name
 
 __all__ = ["Config", "Market", "Metric"]
 
@@ -26,6 +27,15 @@ class Config(Setup):
             ]
         }
     )
+
+    description: str = Field("", max_length=2000)
+    """What is being tested, and why."""
+    owner: Name | None = None
+    """The person or team to ask about it."""
+    excludes: list[Name] = Field([], max_length=100)
+    """Experiments that must never run in one of its markets at the same time."""
+    exclusive: bool = False
+    """No other experiment may run in its markets at the same time."""
 
     @model_validator(mode="after")
     def _can_be_drawn(self) -> Self:

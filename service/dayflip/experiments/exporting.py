@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from dayflip.design.setup import ARMS
 from dayflip.experiments import reading
 from dayflip.experiments.importing import told
-from dayflip.experiments.reading import Snapshot
+from dayflip.experiments.snapshot import Snapshot
 from dayflip.storage.database import Database
 from dayflip.tables.layout import ExportOptions
 from dayflip.tables.steps import wall_times
@@ -78,7 +77,9 @@ def _trajectories(snapshot: Snapshot, market: str | None) -> pl.DataFrame:
             pl.Series("day", [day.day for day in days], pl.Date),
             pl.Series("kind", ["observed" if day.draw else "history" for day in days], pl.String),
             pl.Series(
-                "arm", [ARMS[told(config, d) if d.ran is None else d.ran] for d in days], pl.String
+                "arm",
+                [config.arms[told(config, d) if d.ran is None else d.ran] for d in days],
+                pl.String,
             ),
             pl.Series("step", [np.arange(length) for length in lengths], pl.List(pl.Int64)),
         ]

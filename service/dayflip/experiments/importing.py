@@ -1,7 +1,6 @@
 """A file's days, stored in an experiment: all of them or none."""
 
 from dayflip.design.days import Day
-from dayflip.design.setup import ARMS
 from dayflip.design.trajectory import named
 from dayflip.experiments import observing, reading
 from dayflip.experiments.config import Config
@@ -24,7 +23,7 @@ def import_file(
         # A day stored without an arm is taken to have run as told, so saying so changes nothing.
         if day.ran is None and ran.get((day.market, day.day)) == told(config, day):
             del ran[day.market, day.day]
-    arms = {place: ARMS[action] for place, action in ran.items()}
+    arms = {place: config.arms[action] for place, action in ran.items()}
     reports = [
         Report(day, named(config, trajectory), market, arms.get((market, day)))
         for market, days in series.items()

@@ -6,9 +6,10 @@ from typing import overload
 import numpy as np
 
 from dayflip.analysis.panel import Panel
-from dayflip.analysis.results import ByArm, Flag, LedgerRow, Online
+from dayflip.analysis.results import ByArm, Online
 from dayflip.design.days import Day
-from dayflip.design.setup import ARMS
+from dayflip.design.periods import Rhythm
+from dayflip.experiments.assignments import Flag, LedgerRow
 from dayflip.stats.arrays import Bools, Floats, Ints
 from dayflip.stats.intervals import Clusters
 from dayflip.stats.scores import arm_scores
@@ -40,9 +41,9 @@ def online(panel: Panel, days: Sequence[Day], within: Bools) -> Online:
 class Ledger(Sequence[LedgerRow]):
     """In order of date and then market. A row is built when it is read, so a page is cheap."""
 
-    def __init__(self, panel: Panel, days: Sequence[Day], within: Bools) -> None:
+    def __init__(self, panel: Panel, days: Sequence[Day], rhythm: Rhythm, within: Bools) -> None:
         rows = np.flatnonzero(within & panel.live)
-        self._panel, self._days = panel, days
+        self._panel, self._days, self._rhythm = panel, days, rhythm
         self._rows = rows[np.argsort(panel.dates[rows], kind="stable")]
 
     def __len__(self) -> int:
@@ -73,17 +74,17 @@ class Ledger(Sequence[LedgerRow]):
             "wrong_arm": panel.wrong_arm[row],
             "revised": day.revisions,
             "excluded": panel.excluded[row],
-            "stopped": day.interrupted,
+            "stopped": day.cut_at is not None,
+            "dropped": day.draw and not dict(day.dropped).keys().isdisjoint(day.draw.actions),
         }
         return LedgerRow.of(
             panel.setup,
-            day.market,
-            day.day,
-            day.draw,
+            self._rhythm,
+            day,
             mean_reward=None if np.isnan(reward) else reward,
             predicted=predicted,
             missing_steps=missing,
-            ran=None if day.ran is None else ARMS[day.ran],
+            ran=None if day.ran is None else panel.setup.arms[day.ran],
             excluded=day.excluded,
             flags=[flag for flag, raised in flags.items() if raised],
         )

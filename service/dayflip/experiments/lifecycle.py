@@ -4,11 +4,12 @@ from datetime import UTC, datetime
 
 from sqlalchemy.exc import IntegrityError
 
-from dayflip.design.draws import draw_key
 from dayflip.design.running import RunningStatistics
 from dayflip.errors import ConflictError, TooLargeError
+from dayflip.experiments import stored
 from dayflip.experiments.config import Config
-from dayflip.experiments.stored import Experiment, MarketState, changing, find
+from dayflip.experiments.rules import stopping
+from dayflip.experiments.state import Change, Experiment, MarketState, Store
 from dayflip.storage import queries, tables
 from dayflip.storage.database import Database
 
@@ -22,43 +23,32 @@ def create(database: Database, config: Config, actor: str) -> Experiment:
             " Use fewer steps, state columns or markets.",
             "markets",
         )
-    row = {
-        "id": config.id,
-        "config": config.model_dump_json(),
-        "draw_key": draw_key(config),
-        "version": 0,
-        "created_at": datetime.now(UTC),
-    }
+    experiment = Experiment.new(config, datetime.now(UTC))
     with database.write() as connection:
         try:
-            queries.insert(connection, tables.experiments, [row])
+            queries.insert(connection, tables.experiments, [stored.experiment_row(experiment)])
         except IntegrityError:
             raise ConflictError(f"{config.id!r} exists already; choose another id.", "id") from None
-        markets = [vars(MarketState(config.id, market)) for market in config.clocks]
+        empty = RunningStatistics.empty(config)
+        markets = [stored.market_row(experiment, MarketState(one, empty)) for one in config.clocks]
         queries.insert(connection, tables.markets, markets)
         queries.put_on_record(connection, actor, "create", {"experiment": config.id})
-        return find(connection, config.id)
+        return stored.find(connection, config.id)
 
 
 def stop(
-    database: Database, name: str, actor: str, *, immediate: bool = False, reason: str | None = None
+    database: Database,
+    name: str,
+    actor: str,
+    *,
+    immediate: bool = False,
+    reason: str | None = None,
+    serve: str | None = None,
 ) -> Experiment:
-    """Stop from each market's next day, or at once. Stopping again changes nothing."""
-    with changing(database, name) as (connection, experiment):
-        if experiment.interrupted_at or (experiment.stopped_at and not immediate):
-            connection.rollback()
-            return find(connection, name)
+    def rule(store: Store) -> Change:
         now = datetime.now(UTC)
-        row = {"id": name, "stopped_at": experiment.stopped_at or now}
-        if immediate:
-            row["interrupted_at"] = now
-            since = {}
-            for market, latest, observed in queries.latest_assigned(connection, name):
-                today = experiment.config.clocks[market].day_at(now)
-                # A platform that names its own days may still be running one before today's date.
-                since[market] = today if latest == observed else min(today, latest)
-            queries.interrupt(connection, name, since)
-        queries.update(connection, tables.experiments, [row])
-        action = "stop_immediately" if immediate else "stop"
-        queries.put_on_record(connection, actor, action, {"experiment": name, "detail": reason})
-        return find(connection, name)
+        return stopping.stop(
+            store, actor=actor, now=now, immediate=immediate, reason=reason, serve=serve
+        )
+
+    return stored.change(database, name, actor, rule)

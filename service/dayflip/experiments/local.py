@@ -1,85 +1,192 @@
-"""An experiment held in memory, on the engine that the server runs: for studies and plans."""
+"""An experiment held in memory, under the rules that the server follows: for studies and plans."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from datetime import date
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from datetime import UTC, date, datetime, timedelta
+from functools import partial
 
-from dayflip.analysis.results import Assignment, Result
+from dayflip.analysis.results import Result
 from dayflip.design.days import Day
-from dayflip.design.draws import draw_day, draw_key, partner_of
+from dayflip.design.periods import Rhythm
 from dayflip.design.running import RunningStatistics
-from dayflip.design.setup import ARMS, Arm, Setup
-from dayflip.design.trajectory import Columns, read_state, read_trajectory
-from dayflip.errors import ConflictError
+from dayflip.design.setup import Setup
+from dayflip.design.timetable import Timetable
+from dayflip.design.trajectory import Columns, rearranged
+from dayflip.experiments.assignments import Assignment, Schedule
+from dayflip.experiments.config import Config
 from dayflip.experiments.readout import Readout
+from dayflip.experiments.records import ExperimentInfo, Receipt
+from dayflip.experiments.rules import corrections, drawing, stopping
+from dayflip.experiments.rules.drawing import State
+from dayflip.experiments.rules.observing import Batch, Kind, Report
+from dayflip.experiments.snapshot import Snapshot
+from dayflip.experiments.state import Change, Experiment, MarketState, Place
+
+ACTOR = "local"
+
+
+class _Memory:
+    """The `Store` of an experiment that no database holds."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment = experiment
+        empty = RunningStatistics.empty(experiment.config)
+        self.states = {market: MarketState(market, empty) for market in experiment.config.clocks}
+        self.records: dict[Place, Day] = {}
+
+    def markets(self, ids: Collection[str]) -> dict[str, MarketState]:
+        return {market: self.states[market] for market in ids}
+
+    def versions(self) -> dict[str, int]:
+        return {market: state.version for market, state in self.states.items()}
+
+    def days(
+        self, ids: Collection[str], first: date = date.min, last: date = date.max
+    ) -> dict[Place, Day]:
+        count, records = (last - first).days + 1, self.records
+        if count * len(ids) > len(records):
+            places = (one for one in records if one[0] in ids and first <= one[1] <= last)
+        else:
+            places = ((market, first + timedelta(n)) for market in ids for n in range(count))
+        return {place: records[place] for place in places if place in records}
+
+    def unobserved(self) -> list[Day]:
+        return [day for day in self.records.values() if day.draw and day.trajectory is None]
+
+    def save(self, change: Change) -> None:
+        if not change:
+            return
+        before, after = self.experiment, change.applied_to(self.experiment)
+        self.experiment = after
+        self.records |= change.days
+        for market, state in change.markets.items():
+            self.states[market] = state._replace(version=after.version)
+        if after.config is not before.config:
+            move = partial(rearranged, old=before.layouts[-1], new=after.layouts[-1])
+            self.states = {market: self.states[market] for market in after.config.clocks}
+            self.records = {
+                place: day
+                if day.trajectory is None
+                else day._replace(trajectory=move(day.trajectory))
+                for place, day in self.records.items()
+                if day.market in self.states
+            }
 
 
 class LocalExperiment:
-    """The daily loop without a server.
+    """The loop without a server. `now` gives the time, for a study that keeps its own clock.
 
     >>> experiment = LocalExperiment(Setup(id="pricing", steps=1, seed=1))
     >>> for day in (date(2027, 1, number) for number in range(1, 7)):
     ...     action = experiment.assign(day).action
-    ...     experiment.observe(day, {"reward": [10 + 2 * action]})
+    ...     receipt = experiment.observe(day, {"reward": [10 + 2 * action]})
     >>> round(experiment.ate().estimate, 6)
     2.0
     """
 
-    def __init__(self, config: Setup) -> None:
-        self.config = config
-        self.days: dict[tuple[str, date], Day] = {}
-        self._key = draw_key(config)
-        self._anchor: date | None = None
-        self._assigned: Counter[str] = Counter()
-        self._learned = dict.fromkeys(config.clocks, RunningStatistics.empty(config))
+    def __init__(self, config: Setup, now: Callable[[], datetime] | None = None) -> None:
+        self._now = now or partial(datetime.now, UTC)
+        self._store = _Memory(Experiment.new(config, self._now()))
 
-    def add_history(self, days: Iterable[tuple[date, Columns]], market: str | None = None) -> None:
-        market = self.config.market_id(market)
-        for day, columns in days:
-            if (known := self.days.get((market, day))) and known.draw:
-                raise ConflictError(f"{day} is a day of the experiment, not of history.", "day")
-            trajectory = read_trajectory(self.config, market, day, columns)
-            self.days[market, day] = Day(market, day, None, trajectory)
+    @property
+    def config(self) -> Config:
+        return self._store.experiment.config
+
+    @property
+    def rhythm(self) -> Rhythm:
+        return self._store.experiment.expected_rhythm
+
+    @property
+    def anchor(self) -> date | None:
+        return self._store.experiment.anchor
+
+    @property
+    def days(self) -> dict[Place, Day]:
+        """By market and date. One that was withdrawn is `blank`."""
+        return self._store.records
+
+    def info(self) -> ExperimentInfo:
+        return self._store.experiment.info()
+
+    def add_history(
+        self,
+        days: Iterable[tuple[date, Columns]],
+        market: str | None = None,
+        *,
+        revise: bool = False,
+    ) -> Receipt | None:
+        """With no days, it does nothing."""
+        reports = [Report(day, columns, market) for day, columns in days]
+        return self._record(reports, "history", revise) if reports else None
 
     def assign(
-        self, day: date, state: Mapping[str, float | None] | None = None, market: str | None = None
+        self,
+        day: date | None = None,
+        state: State = None,
+        market: str | None = None,
+        *,
+        at: datetime | None = None,
     ) -> Assignment:
-        market = self.config.market_id(market)
-        if (market, day) not in self.days:
-            first = read_state(self.config, state)
-            self._anchor = self._anchor or day
-            partner = self.days.get((market, partner_of(day, self._anchor)))
-            draw = draw_day(
-                self.config,
-                self._key,
-                market,
-                day,
-                first,
-                anchor=self._anchor,
-                partner=partner.draw if partner else None,
-                assigned=self._assigned[market],
-                learned=self._learned[market],
-            )
-            self.days[market, day] = Day(market, day, draw)
-            self._assigned[market] += 1
-        return Assignment.of(self.config, market, day, self.days[market, day].draw)
+        """The arm for a whole `day`, or at the instant `at`; with neither, the arm now."""
+        at = drawing.instant(day, at, self._now())
+        place = self._store.experiment.place(market, day, at)
+        [table] = self._timetables({place: state}, whole_days=at is None)
+        return self._store.experiment.assignment(table, at)
+
+    def schedule(self, first: date, last: date, market: str | None = None) -> Schedule:
+        """Draw the days from `first` to `last`, in one market or in all."""
+        places = drawing.schedule_places(self._store.experiment, first, last, market)
+        return Schedule.of(self.config, self._timetables(dict.fromkeys(places)))
 
     def observe(
-        self, day: date, columns: Columns, market: str | None = None, arm: Arm | None = None
+        self,
+        day: date,
+        columns: Columns,
+        market: str | None = None,
+        arm: str | None = None,
+        *,
+        revise: bool = False,
+    ) -> Receipt:
+        return self._record([Report(day, columns, market, arm)], "observed", revise)
+
+    def exclude(self, day: date, reason: str, market: str | None = None) -> None:
+        store = self._store
+        store.save(corrections.set_excluded(store, market, day, excluded=True, reason=reason))
+
+    def include(self, day: date, reason: str, market: str | None = None) -> None:
+        store = self._store
+        store.save(corrections.set_excluded(store, market, day, excluded=False, reason=reason))
+
+    def withdraw(self, day: date, reason: str, market: str | None = None) -> None:
+        store, now = self._store, self._now()
+        store.save(corrections.withdraw(store, market, day, reason=reason, actor=ACTOR, now=now))
+
+    def stop(
+        self, *, immediate: bool = False, reason: str | None = None, serve: str | None = None
     ) -> None:
-        market = self.config.market_id(market)
-        record = self.days.get((market, day))
-        if record is None or record.trajectory is not None:
-            raise ConflictError(f"{day} is not waiting for an observation.", "day")
-        self.days[market, day] = record = record._replace(
-            trajectory=read_trajectory(self.config, market, day, columns),
-            ran=None if arm is None else ARMS.index(arm),
+        store, now = self._store, self._now()
+        store.save(
+            stopping.stop(
+                store, actor=ACTOR, now=now, immediate=immediate, reason=reason, serve=serve
+            )
         )
-        self._learned[market] = self._learned[market].add(self.config, record)
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot.of(self._store)
 
     def analysis(self) -> Readout:
-        days = list(self.days.values())
-        return Readout(self.config, days, dict(self._learned), anchor=self._anchor)
+        return self.snapshot().analysis(self._now())
 
     def ate(self, level: float = 0.95, market: str | None = None) -> Result:
         return self.analysis().result(level, market)
+
+    def _timetables(
+        self, wanted: Mapping[Place, State], whole_days: bool = False
+    ) -> list[Timetable]:
+        change, days = drawing.draw(self._store, wanted, self._now(), whole_days=whole_days)
+        self._store.save(change)
+        return [self._store.experiment.timetable(day) for day in days]
+
+    def _record(self, reports: Sequence[Report], kind: Kind, revise: bool) -> Receipt:
+        batch = Batch(reports, kind, revise, self._now())
+        self._store.save(batch.check(self._store))
+        return batch.receipt(self._store.experiment)

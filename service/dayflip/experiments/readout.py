@@ -34,10 +34,11 @@ class Readout(Analysis):
     ) -> None:
         self.days, self.version, self._learned = in_order(setup, days), version, learned
         self._undecided = rhythm is None and setup.period == "auto"
+        self._rhythm = rhythm or rhythm_of(setup, "1d" if self._undecided else None)
         panel = Panel.of_days(
             setup,
             self.days,
-            rhythm=rhythm or rhythm_of(setup, "1d" if self._undecided else None),
+            rhythm=self._rhythm,
             anchor=anchor,
             now=now or datetime.now(UTC),
             stopped=stopped,
@@ -62,11 +63,13 @@ class Readout(Analysis):
         )
 
     def ledger(self, market: str | None = None) -> Ledger:
-        return Ledger(self.panel, self.days, self.panel.within(market))
+        return Ledger(self.panel, self.days, self._rhythm, self.panel.within(market))
 
     def _allocation(self, market: str) -> CurrentAllocation:
         setup = self.panel.setup
         assigned = int(self.panel.live[self.panel.spans[setup.market_index(market)]].sum())
         adaptive = self._learned[market].allocation(setup, assigned) if assigned else None
-        probability, sigma = adaptive[0] if adaptive else (0.5, None)
+        probability, sigma = (1 in setup.live_actions) / len(setup.live_actions), None
+        if adaptive:
+            probability, sigma = adaptive[0].probability, adaptive[0].sigma
         return CurrentAllocation(probability=probability, sigma=ByArm.of(sigma))

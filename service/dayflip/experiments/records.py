@@ -5,14 +5,26 @@ from typing import Literal
 
 from pydantic import ConfigDict
 
-from dayflip.analysis.results import Assignment, LedgerRow, Result, TimelinePoint
-from dayflip.design.setup import Arm
+from dayflip.analysis.results import Result, TimelinePoint
+from dayflip.experiments.assignments import Assignment, DayAssignment, LedgerRow
 from dayflip.experiments.config import Config
 from dayflip.fields import Record
 from dayflip.tables.layout import Reading
 
+StopKind = Literal["at_boundary", "immediate"]
+
 DAY_ENDS = "dayflip-day-ends"
 """The header in which /assign says when the day turns, in seconds since 1970."""
+
+
+class Amendment(Record):
+    at: datetime
+    actor: str
+    reason: str
+    after_launch: bool
+    """Whether a day had been drawn by then."""
+    changes: list[str]
+    """Each in a sentence."""
 
 
 class ExperimentInfo(Config):
@@ -24,9 +36,23 @@ class ExperimentInfo(Config):
     version: int
     """Goes up by one with every write."""
     created_at: datetime
+    first_day: date | None = None
+    """The first date ever assigned; null until the first draw."""
+    period_in_force: str | None = None
+    """The period as the first draw fixed it, which is how to see what `auto` chose."""
+    amendments: list[Amendment] = []
+    """Oldest first."""
+    overlaps: list[str] = []
+    """Other experiments that run, or ran, in one of its markets at the same time."""
     stopped_at: datetime | None
     interrupted_at: datetime | None
     """When it was stopped with `immediate`."""
+    stop_kind: StopKind | None = None
+    stop_reason: str | None = None
+    stopped_by: str | None = None
+    serve: str | None = None
+    """The arm that is answered since the stop, unless that is the baseline."""
+    archived_at: datetime | None = None
     result: Result | None = None
     """Only in a list asked for with `results=true`."""
 
@@ -62,8 +88,12 @@ class Receipt(Record):
     stored: int
     unchanged: int
     revised: int
+    backfilled: int = 0
+    """Stored days that gained a column which was declared after them."""
     history: int
     """How many of the days sent are history."""
+    future: int = 0
+    """How many of those are dated after today. They count only if the experiment's days are too."""
     ignored_columns: list[str]
     """Sent, but not declared by the experiment, and so not stored."""
 
@@ -79,7 +109,7 @@ class Revision(Record):
     replaced_at: datetime
     replaced_by: str
     trajectory: dict[str, list[float | None]]
-    ran: Arm | None
+    ran: str | None
 
 
 class StoredDay(Record):
@@ -88,10 +118,11 @@ class StoredDay(Record):
     day: date
     version: int
     """The experiment's."""
-    assignment: Assignment | None
-    """Null for a day of history."""
+    assignment: DayAssignment | None
+    """Null for a day of history, and for one that was withdrawn."""
+    withdrawn: bool = False
     trajectory: dict[str, list[float | None]] | None
-    ran: Arm | None
+    ran: str | None
     excluded: str | None
     revisions: list[Revision]
     """Oldest first."""

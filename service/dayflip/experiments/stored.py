@@ -1,32 +1,49 @@
-"""Experiments, markets and days as the database holds them, and the engine's view of those rows."""
+"""An experiment as the database holds it: its rows as the rules see them, and saving a change."""
 
 import threading
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from datetime import date, datetime
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime
+from typing import Any, TypeVar
 
 import numpy as np
 from cachetools import LRUCache, cached
 from sqlalchemy import Connection
 
 from dayflip.design.days import Day, Draw
+from dayflip.design.periods import Rhythm
 from dayflip.design.running import RunningStatistics
+from dayflip.design.trajectory import rearranged
 from dayflip.errors import NotFoundError
 from dayflip.experiments.config import Config
-from dayflip.experiments.records import ExperimentInfo
+from dayflip.experiments.records import Amendment
+from dayflip.experiments.state import Change, Experiment, MarketState, Place, Store
 from dayflip.stats.arrays import Floats
-from dayflip.storage import queries
+from dayflip.storage import queries, tables
 from dayflip.storage.database import Database
 from dayflip.storage.queries import Row
+
+T = TypeVar("T")
 
 FLOAT = np.dtype("<f8")
 CONFIG_BUDGET = 30_000
 """How much `config_weight` a cache of configurations holds: about 25 MB."""
-
-Place = tuple[str, date]
-"""A market and a day."""
+AS_STORED = (
+    "id",
+    "draw_key",
+    "created_at",
+    "version",
+    "epoch",
+    "anchor",
+    "stopped_at",
+    "interrupted_at",
+    "stopped_by",
+    "stop_reason",
+    "serve",
+    "archived_at",
+)
+"""The fields of an `Experiment` that are columns as they stand."""
 
 
 def config_weight(config: Config) -> int:
@@ -38,121 +55,208 @@ def _config(text: str) -> Config:
     return Config.model_validate_json(text)
 
 
-@dataclass(frozen=True)
-class Experiment:
-    """An experiment at one version."""
-
-    id: str
-    config: Config
-    draw_key: bytes = field(repr=False)
-    version: int
-    anchor: date | None
-    created_at: datetime
-    stopped_at: datetime | None
-    interrupted_at: datetime | None
-
-    @classmethod
-    def of(cls, name: str, row: Row | None) -> Self:
-        if row is None:
-            raise NotFoundError(
-                f"There is no experiment {name!r}; GET /experiments lists them.", "experiment"
-            )
-        return cls(name, _config(row.config), *row[2:])
-
-    def info(self) -> ExperimentInfo:
-        return ExperimentInfo.model_construct(
-            **{name: getattr(self.config, name) for name in Config.model_fields},
-            status="stopped" if self.stopped_at else "running",
-            version=self.version,
-            created_at=self.created_at,
-            stopped_at=self.stopped_at,
-            interrupted_at=self.interrupted_at,
-        )
+def experiment_from(row: Row) -> Experiment:
+    config = _config(row.config)
+    return Experiment(
+        config=config,
+        layouts=tuple(map(tuple, row.layouts)),
+        rhythm=Rhythm(row.period_steps, config.steps, row.stay) if row.period_steps else None,
+        amendments=tuple(map(Amendment.model_validate, row.amendments)),
+        **{name: getattr(row, name) for name in AS_STORED},
+    )
 
 
-@dataclass
-class MarketState:
-    """A market's row, in the order of its columns."""
-
-    experiment: str
-    market: str
-    assigned: int = 0
-    first_assigned: date | None = None
-    last_history: date | None = None
-    learned: bytes | None = None
-
-    def model(self, config: Config) -> RunningStatistics:
-        if self.learned is None:
-            return RunningStatistics.empty(config)
-        return RunningStatistics.from_flat(config, np.frombuffer(self.learned, FLOAT))
-
-
-def find(connection: Connection, name: str) -> Experiment:
-    return Experiment.of(name, queries.experiment(connection, name))
-
-
-def lock(connection: Connection, name: str) -> Experiment:
-    """The experiment at its next version, held against other writers until the transaction ends."""
-    return Experiment.of(name, queries.next_version(connection, name))
-
-
-@contextmanager
-def changing(database: Database, name: str) -> Iterator[tuple[Connection, Experiment]]:
-    """A transaction with the experiment locked. A change that proves to be none rolls back."""
-    with database.write() as connection:
-        yield connection, lock(connection, name)
-
-
-def load_markets(connection: Connection, name: str, ids: Collection[str]) -> dict[str, MarketState]:
-    return {row.market: MarketState(*row) for row in queries.markets_of(connection, name, ids)}
-
-
-def load_days(
-    connection: Connection, config: Config, places: Collection[Place]
-) -> dict[Place, Day]:
-    """Those of `places` that are on record, and any other days of their markets in between."""
-    ids, dates = {market for market, _ in places}, [day for _, day in places]
-    rows = queries.days_of(connection, config.id, ids, min(dates), max(dates))
-    return {(day.market, day.day): day for day in days_from(config, rows)}
-
-
-def days_from(config: Config, rows: Iterable[Row]) -> Iterator[Day]:
-    width = len(config.columns)
-    for row in rows:
-        market, day, action, probability, paired, control, treatment, values, state = row[:9]
-        ran, excluded, revisions, interrupted, _, trajectory = row[9:]
-        draw = None
-        if action is not None:
-            sigma = None if control is None else (control, treatment)
-            arrays = np.frombuffer(values, FLOAT), np.frombuffer(state, FLOAT)
-            draw = Draw((action,), (1 - probability, probability), paired, sigma, *arrays)
-        columns = None if trajectory is None else unpack(trajectory, width)
-        yield Day(market, day, draw, columns, ran, excluded, revisions, interrupted)
-
-
-def new_row(name: str, market: str, day: date, draw: Draw | None = None) -> dict[str, Any]:
-    row = place_key(name, market, day) | {"revisions": 0, "interrupted": False}
-    if draw is None:
-        return row
-    control, treatment = draw.sigma or (None, None)
-    return row | {
-        "action": draw.action,
-        "probability": draw.probability,
-        "paired": draw.paired,
-        "sigma_control": control,
-        "sigma_treatment": treatment,
-        "value_functions": pack(draw.values),
-        "first_state": pack(draw.state),
+def experiment_row(experiment: Experiment) -> dict[str, Any]:
+    config, rhythm = experiment.config, experiment.rhythm
+    return {name: getattr(experiment, name) for name in AS_STORED} | {
+        "config": config.model_dump_json(),
+        "layouts": experiment.layouts,
+        "period_steps": rhythm and rhythm.steps,
+        "stay": rhythm and rhythm.stay,
+        "amendments": [one.model_dump(mode="json") for one in experiment.amendments],
+        "has_exclusions": config.exclusive or bool(config.excludes),
     }
 
 
-def place_key(name: str, market: str, day: date) -> dict[str, Any]:
-    return {"experiment": name, "market": market, "day": day}
+def find(connection: Connection, name: str) -> Experiment:
+    return _found(name, queries.experiment(connection, name))
 
 
-def pack(values: Floats) -> bytes:
-    return values.astype(FLOAT, copy=False).tobytes()
+def _found(name: str, row: Row | None) -> Experiment:
+    if row is None:
+        raise NotFoundError(
+            f"There is no experiment {name!r}; GET /experiments lists them.", "experiment"
+        )
+    return experiment_from(row)
 
 
-def unpack(trajectory: bytes, columns: int) -> Floats:
-    return np.ndarray((columns, len(trajectory) // (8 * columns)), FLOAT, trajectory)
+@dataclass(frozen=True)
+class Stored:
+    """The `Store` of an experiment within one transaction."""
+
+    connection: Connection
+    experiment: Experiment
+
+    def markets(self, ids: Collection[str]) -> dict[str, MarketState]:
+        config, found = self.experiment.config, {}
+        for _, market, flat, *rest in queries.markets_of(self.connection, config.id, ids):
+            learned = RunningStatistics.empty(config)
+            if flat is not None:
+                learned = RunningStatistics.from_flat(config, np.frombuffer(flat, FLOAT))
+            found[market] = MarketState(market, learned, *rest)
+        return found
+
+    def versions(self) -> dict[str, int]:
+        return queries.market_versions(self.connection, self.experiment.id)
+
+    def days(
+        self, ids: Collection[str], first: date = date.min, last: date = date.max
+    ) -> dict[Place, Day]:
+        rows = queries.days_of(self.connection, self.experiment.id, ids, first, last)
+        return {(day.market, day.day): day for day in self._days_from(rows)}
+
+    def unobserved(self) -> list[Day]:
+        return list(self._days_from(queries.unobserved(self.connection, self.experiment.id)))
+
+    def _days_from(self, rows: Iterable[Row]) -> Iterator[Day]:
+        layouts = self.experiment.layouts
+        for row in rows:
+            market, day, actions, probabilities, paired, sigmas, values, state, withdrawn = row[:9]
+            ran, excluded, revisions, cut_at, dropped, arrival, premature, layout, sent = row[9:]
+            draw = trajectory = None
+            if actions is not None:
+                arrays = np.frombuffer(values, FLOAT), np.frombuffer(state, FLOAT)
+                sigma = sigmas and _numbers(sigmas)
+                draw = Draw(tuple(actions), _numbers(probabilities), paired, sigma, *arrays)
+            if sent is not None:
+                trajectory = rearranged(unpack(sent, layouts[layout]), layouts[layout], layouts[-1])
+            yield Day(
+                market,
+                day,
+                None if withdrawn else draw,
+                trajectory,
+                ran,
+                excluded,
+                revisions,
+                cut_at,
+                tuple(map(tuple, dropped or ())),
+                arrival,
+                premature,
+                draw if withdrawn else None,
+            )
+
+    def save(self, change: Change, actor: str) -> Experiment:
+        """Write a change to a locked experiment, and give the experiment as it leaves it."""
+        connection, before = self.connection, self.experiment
+        after = change.applied_to(before)
+        if change.experiment or change.alters_answers:
+            queries.update(connection, tables.experiments, [experiment_row(after)])
+        for market in (
+            before.config.clocks.keys() - after.config.clocks if change.experiment else ()
+        ):
+            queries.erase(connection, before.id, market)
+        markets = [market_row(after, state) for state in change.markets.values()]
+        queries.upsert(connection, tables.markets, markets)
+        queries.upsert(connection, tables.days, [self._row(day) for day in change.days.values()])
+        stamp = {"replaced_at": datetime.now(UTC), "replaced_by": actor}
+        old = [self._values(day) | stamp | {"number": day.revisions} for day in change.replaced]
+        queries.insert(connection, tables.revisions, old)
+        common = {"at": stamp["replaced_at"], "actor": actor, "experiment": before.id}
+        queries.insert(connection, tables.audit, [common | one._asdict() for one in change.entries])
+        return after
+
+    def _values(self, day: Day) -> dict[str, Any]:
+        return {
+            "experiment": self.experiment.id,
+            "market": day.market,
+            "day": day.day,
+            "ran": day.ran,
+            "layout": len(self.experiment.layouts) - 1,
+            "trajectory": None if day.trajectory is None else pack(day.trajectory),
+        }
+
+    def _row(self, day: Day) -> dict[str, Any]:
+        draw = day.draw or day.withdrawn_draw
+        return self._values(day) | {
+            "actions": draw and bytes(draw.actions),
+            "probabilities": draw and pack(draw.probabilities),
+            "paired": draw and draw.paired,
+            "sigmas": draw and draw.sigma and pack(draw.sigma),
+            "value_functions": draw and pack(draw.values),
+            "first_state": draw and pack(draw.state),
+            "withdrawn": day.withdrawn_draw is not None,
+            "excluded": day.excluded,
+            "revisions": day.revisions,
+            "cut_at": day.cut_at,
+            "dropped": day.dropped or None,
+            "arrival": day.arrival,
+            "premature": day.premature,
+        }
+
+
+def market_row(experiment: Experiment, state: MarketState) -> dict[str, Any]:
+    learned = pack(state.learned.flat()) if any(arm.days for arm in state.learned.arms) else None
+    own = {"experiment": experiment.id, "learned": learned, "version": experiment.version}
+    return state._asdict() | own
+
+
+@contextmanager
+def reading(database: Database, name: str) -> Iterator[Stored]:
+    with database.read() as connection:
+        yield Stored(connection, find(connection, name))
+
+
+def lock(connection: Connection, name: str) -> Stored:
+    """Hold the experiment against other writers. Its version goes up, so save or roll back."""
+    raised = _found(name, queries.next_version(connection, name))
+    return Stored(connection, replace(raised, version=raised.version - 1))
+
+
+@contextmanager
+def changing(database: Database, name: str) -> Iterator[Stored]:
+    with database.write() as connection:
+        yield lock(connection, name)
+
+
+def conclude(store: Stored, change: Change, actor: str) -> Experiment:
+    """Save a change to a locked experiment, or roll back if it proves to be none."""
+    if change:
+        return store.save(change, actor)
+    store.connection.rollback()
+    return store.experiment
+
+
+def apply(
+    database: Database, name: str, actor: str, rule: Callable[[Store], tuple[Change, T]]
+) -> tuple[Experiment, T]:
+    """Run a rule and commit its change. Gives the experiment after it, and the rule's answer.
+
+    The rule runs before the lock is taken, and again under it only if another write came between.
+    """
+    with reading(database, name) as seen:
+        change, answer = rule(seen)
+    if not change:
+        return seen.experiment, answer
+    with changing(database, name) as store:
+        if store.experiment.version != seen.experiment.version:
+            change, answer = rule(store)
+        return conclude(store, change, actor), answer
+
+
+def change(
+    database: Database, name: str, actor: str, rule: Callable[[Store], Change]
+) -> Experiment:
+    """`apply`, for a rule that has no answer."""
+    return apply(database, name, actor, lambda store: (rule(store), None))[0]
+
+
+def pack(values: Floats | Sequence[float]) -> bytes:
+    return np.asarray(values, FLOAT).tobytes()
+
+
+def unpack(trajectory: bytes, columns: Sequence[str]) -> Floats:
+    return np.ndarray((len(columns), len(trajectory) // (8 * len(columns))), FLOAT, trajectory)
+
+
+def _numbers(packed: bytes) -> tuple[float, ...]:
+    return tuple(np.frombuffer(packed, FLOAT).tolist())

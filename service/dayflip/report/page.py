@@ -11,8 +11,9 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib import rc_context
 
-from dayflip.analysis.results import LedgerRow, Result, TimelinePoint
+from dayflip.analysis.results import Result, TimelinePoint
 from dayflip.design.setup import Setup
+from dayflip.experiments.assignments import LedgerRow
 from dayflip.report import words
 from dayflip.report.charts import Chart, alone, charts
 

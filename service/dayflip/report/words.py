@@ -6,8 +6,9 @@
 
 from datetime import date
 
-from dayflip.analysis.results import Interval, LedgerRow
+from dayflip.analysis.results import Interval
 from dayflip.design.setup import Setup
+from dayflip.experiments.assignments import LedgerRow
 from dayflip.fields import MINUTES_A_DAY, minutes_of
 
 UNITS = {"day": MINUTES_A_DAY, "hour": 60, "minute": 1}

@@ -7,8 +7,9 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import bindparam
+from sqlalchemy.dialects import postgresql, sqlite
 
-from dayflip.storage.tables import api_keys, audit, days, experiments, markets, revisions
+from dayflip.storage.tables import api_keys, audit, days, experiments, markets, metadata, revisions
 
 Row = sa.Row[*tuple[Any, ...]]
 Values = Mapping[str, Any]
@@ -34,6 +35,19 @@ def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Values]) -
         key = table.primary_key.columns.keys()
         bound = [{f"_{k}" if k in key else k: value for k, value in row.items()} for row in rows]
         connection.execute(_by_key(table), bound)
+
+
+def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[Values]) -> None:
+    """Each of `rows` is whole, and replaces any that has its primary key."""
+    if rows:
+        connection.execute(_replacing(table, connection.dialect.name), rows)
+
+
+@cache
+def _replacing(table: sa.Table, dialect: str) -> sa.Insert:
+    new = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+    rest = {one.name: new.excluded[one.name] for one in table.c if not one.primary_key}
+    return new.on_conflict_do_update(index_elements=list(table.primary_key), set_=rest)
 
 
 @cache
@@ -95,26 +109,25 @@ def _days(one: bool) -> sa.Select[*tuple[Any, ...]]:
     return chosen.execution_options(binary=True)
 
 
-def latest_assigned(connection: sa.Connection, name: str) -> Sequence[Row]:
-    """For each market with an assigned day: the latest, and the latest that was observed."""
-    observed = sa.case((days.c.arrival.is_not(None), days.c.day))
-    return connection.execute(
-        sa.select(days.c.market, sa.func.max(days.c.day), sa.func.max(observed))
-        .where(days.c.experiment == name, days.c.action.is_not(None))
-        .group_by(days.c.market)
-    ).all()
+def market_versions(connection: sa.Connection, name: str) -> dict[str, int]:
+    chosen = sa.select(markets.c.market, markets.c.version).filter_by(experiment=name)
+    return {row.market: row.version for row in connection.execute(chosen)}
 
 
-def interrupt(connection: sa.Connection, name: str, since: Mapping[str, date]) -> None:
-    """Flag each market's assigned days from its date on."""
-    if since:
-        chosen = days.c.market == bindparam("_market"), days.c.day >= bindparam("_since")
-        connection.execute(
-            days.update()
-            .where(days.c.experiment == name, days.c.action.is_not(None), *chosen)
-            .values(interrupted=True),
-            [{"_market": market, "_since": day} for market, day in since.items()],
-        )
+def unobserved(connection: sa.Connection, name: str) -> Sequence[Row]:
+    """The assigned days that have no observation, with the columns of `days_of`."""
+    chosen = sa.select(*list(days.c)[1:]).filter_by(experiment=name, withdrawn=False, arrival=None)
+    return connection.execute(chosen.where(days.c.actions.is_not(None))).all()
+
+
+def erase(connection: sa.Connection, name: str, market: str | None = None) -> None:
+    """Delete all that is stored of an experiment, or of one of its markets, but the audit trail."""
+    chosen = {"experiment": name} if market is None else {"experiment": name, "market": market}
+    for table in reversed(metadata.sorted_tables):
+        if table is not audit and all(column in table.c for column in chosen):
+            connection.execute(table.delete().filter_by(**chosen))
+    if market is None:
+        connection.execute(experiments.delete().filter_by(id=name))
 
 
 def revisions_of(connection: sa.Connection, name: str, market: str, day: date) -> Sequence[Row]:

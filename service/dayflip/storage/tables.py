@@ -31,17 +31,40 @@ experiments = sa.Table(
     sa.Column("created_at", Instant, nullable=False, index=True),
     sa.Column("stopped_at", Instant),
     sa.Column("interrupted_at", Instant),
+    sa.Column("layouts", sa.JSON, nullable=False),
+    sa.Column("epoch", sa.BigInteger, nullable=False),
+    # The rhythm, from the first draw on.
+    sa.Column("period_steps", sa.Integer),
+    sa.Column("stay", sa.Double),
+    sa.Column("amendments", sa.JSON, nullable=False),
+    sa.Column("stopped_by", sa.Text),
+    sa.Column("stop_reason", sa.Text),
+    sa.Column("serve", sa.Text),
+    sa.Column("archived_at", Instant),
+    # Spares reading every experiment's settings to look for a clash.
+    sa.Column("has_exclusions", sa.Boolean, nullable=False),
+)
+
+# A name that is used again goes on from this version, so that no cache takes the new for the old.
+deleted = sa.Table(
+    "deleted",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("version", sa.BigInteger, nullable=False),
 )
 
 markets = sa.Table(
     "markets",
     metadata,
     sa.Column("experiment", sa.Text, sa.ForeignKey(experiments.c.id), primary_key=True),
-    sa.Column("market", sa.Text, primary_key=True),
+    sa.Column("market", sa.Text, primary_key=True, index=True),
+    sa.Column("learned", sa.LargeBinary),
     sa.Column("assigned", sa.Integer, nullable=False),
     sa.Column("first_assigned", sa.Date),
+    sa.Column("last_assigned", sa.Date),
     sa.Column("last_history", sa.Date),
-    sa.Column("learned", sa.LargeBinary),
+    sa.Column("waits_until", sa.Date),
+    sa.Column("version", sa.BigInteger, nullable=False),
 )
 
 days = sa.Table(
@@ -51,19 +74,23 @@ days = sa.Table(
     sa.Column("market", sa.Text, primary_key=True),
     sa.Column("day", sa.Date, primary_key=True),
     # The draw: null for a day of history.
-    sa.Column("action", sa.SmallInteger),
-    sa.Column("probability", sa.Double),
+    sa.Column("actions", sa.LargeBinary),
+    sa.Column("probabilities", sa.LargeBinary),
     sa.Column("paired", sa.Boolean),
-    sa.Column("sigma_control", sa.Double),
-    sa.Column("sigma_treatment", sa.Double),
+    sa.Column("sigmas", sa.LargeBinary),
     sa.Column("value_functions", sa.LargeBinary),
     sa.Column("first_state", sa.LargeBinary),
+    # The draw was withdrawn, and is kept only in case the day is assigned again.
+    sa.Column("withdrawn", sa.Boolean, nullable=False),
     sa.Column("ran", sa.SmallInteger),
     sa.Column("excluded", sa.Text),
     sa.Column("revisions", sa.Integer, nullable=False),
-    sa.Column("interrupted", sa.Boolean, nullable=False),
-    # The experiment's version when the day was first observed: the order of a rebuild.
+    sa.Column("cut_at", sa.Integer),
+    sa.Column("dropped", sa.JSON(none_as_null=True)),
     sa.Column("arrival", sa.BigInteger),
+    sa.Column("premature", sa.Boolean, nullable=False),
+    # Which of the experiment's layouts names the trajectory's columns.
+    sa.Column("layout", sa.Integer, nullable=False),
     sa.Column("trajectory", sa.LargeBinary),
     sa.ForeignKeyConstraint(["experiment", "market"], [markets.c.experiment, markets.c.market]),
 )
@@ -78,6 +105,7 @@ revisions = sa.Table(
     sa.Column("replaced_at", Instant, nullable=False),
     sa.Column("replaced_by", sa.Text, nullable=False),
     sa.Column("ran", sa.SmallInteger),
+    sa.Column("layout", sa.Integer, nullable=False),
     sa.Column("trajectory", sa.LargeBinary, nullable=False),
     sa.ForeignKeyConstraint(
         ["experiment", "market", "day"], [days.c.experiment, days.c.market, days.c.day]

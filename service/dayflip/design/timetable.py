@@ -1,0 +1,64 @@
+"""What a market is told to run at each moment of a day."""
+
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+
+from dayflip.design.clock import run_of
+from dayflip.design.days import Day
+from dayflip.design.periods import Rhythm
+from dayflip.design.setup import Setup
+from dayflip.stats.arrays import Bools, Ints
+
+
+class Span(NamedTuple):
+    """A period, or the part of one on either side of a stop. Times are seconds since 1970."""
+
+    starts: float
+    ends: float
+    action: int
+    drawn: int | None
+    """None if it is not enrolled. In an A/A test it differs from `action`."""
+
+
+class Timetable(NamedTuple):
+    """Its arrays have an entry for each step that the day really has."""
+
+    day: Day
+    drawn: Ints
+    enrolled: Bools
+    actions: Ints
+    spans: list[Span]
+    """They cover the day. One of several days also reaches beyond it."""
+
+
+def timetable(
+    setup: Setup, rhythm: Rhythm, day: Day, anchor: date | None = None, outside: int = 0
+) -> Timetable:
+    """`outside` is the action for whatever a stop has cut, and for a day without a draw."""
+    clock = setup.clocks[day.market]
+    slots = clock.slots(day.day)
+    # A step that the clock repeats stays cut once a later one has been.
+    reached = np.maximum.accumulate(slots)
+    drawn = rhythm.by_step(day.draw.actions)[slots] if day.draw else np.zeros_like(slots)
+    cut = 0 if day.draw is None else setup.steps if day.cut_at is None else day.cut_at
+    enrolled = reached < cut
+    for action, step in day.dropped:
+        enrolled &= (drawn != action) | (reached < step)
+    actions = np.where(reached < cut, drawn * (enrolled & (not setup.aa)), outside)
+
+    period = np.where(reached < cut, 2 * (slots // rhythm.steps) + enrolled, -1)
+    firsts = [0, *(np.flatnonzero(period[1:] != period[:-1]) + 1).tolist()]
+    starts = clock.edges(day.day)[firsts].tolist() if firsts[1:] else [0.0]
+    first = last = day.day
+    if rhythm.days > 1 and anchor and enrolled.all():
+        first, last = run_of(day.day, anchor, rhythm.days)
+    # Steps may cover only part of the day; the last period lasts until the day turns.
+    edges = [clock.start(first).timestamp(), *starts[1:], clock.end(last).timestamp()]
+    spans = [
+        Span(begin, end, int(actions[step]), int(drawn[step]) if enrolled[step] else None)
+        for step, begin, end in zip(firsts, edges, edges[1:], strict=False)
+        if begin < end
+    ]
+    return Timetable(day, drawn, enrolled, actions, spans)
