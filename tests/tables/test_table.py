@@ -207,3 +207,11 @@ def test_a_typed_duration_is_read_in_seconds(tmp_path):
         assert "seconds" in table.notes[0]
     with pytest.raises(InvalidError, match="'1 months' is not a number"):
         read_table(tmp_path / "interval").numbers("b")
+
+
+def test_some_rows_keep_their_numbers_and_cells():
+    table = read_table(workbook(a=[["a", "b"], [1, 1], [], [1.125, "0,5"], ["-", "?"]]))
+    part = table.take(np.array([1, 2])).numbered_after(100)
+    np.testing.assert_array_equal(part.numbers("a"), [1.125, np.nan])
+    with pytest.raises(InvalidError, match="Row 105"):
+        part.numbers("b")

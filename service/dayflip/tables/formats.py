@@ -84,14 +84,14 @@ def _decode(content: bytes, encoding: str) -> str:
         raise _no_table("not text, and of no format that dayflip reads")
     try:
         return io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
-    except LookupError:
-        raise InvalidError(f"There is no text encoding {encoding!r}.", "encoding") from None
     except UnicodeError:
         raise InvalidError(
             f"The file is not {encoding} text. Save it as UTF-8, or set the option encoding (such"
             " as latin-1, cp1252 or utf-16).",
             "encoding",
         ) from None
+    except (LookupError, ValueError):
+        raise InvalidError(f"There is no text encoding {encoding!r}.", "encoding") from None
 
 
 def _separated(text: str, max_cells: float) -> Cells:

@@ -1,6 +1,9 @@
 """Parquet files. Arrow reads them a column at a time, so an unused column may be of any type."""
 
 import struct
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
@@ -13,30 +16,49 @@ TOP_ROWS = 1000
 
 
 def parquet_cells(content: bytes, max_cells: float) -> Cells:
-    file = pq.ParquetFile(pa.BufferReader(content), coerce_int96_timestamp_unit="us")
-    names, height = file.schema_arrow.names, file.metadata.num_rows
+    file = _File(pa.BufferReader(content))
+    names, height = file.names, file.arrow.metadata.num_rows
     check_size(height, len(names), max_cells)
-    # INT96 has no mark for a zone. Spark always writes UTC; other writers may write either.
-    int96 = {column.path for column in file.schema if column.physical_type == "INT96"}
-    by_spark = SPARK in (file.metadata.metadata or {})
-    intervals = {column.path for column in file.schema if column.converted_type == "INTERVAL"}
-
-    def convert(name: str, column: pa.Array | pa.ChunkedArray) -> pl.Series:
-        if name in intervals:
-            parts = (value and struct.unpack("<3I", value) for value in column.to_pylist())
-            return from_intervals(parts, ticks_a_second=1000)
-        if name in int96 and by_spark:
-            column = column.cast(pa.timestamp("us", "UTC"))
-        return from_arrow(column)
 
     def read(index: int) -> pl.Series:
-        return convert(names[index], file.read([names[index]], use_threads=False)[0])
+        return file.convert(index, file.arrow.read([names[index]], use_threads=False)[0])
 
-    def read_top(index: int) -> pl.Series:
-        batches = file.iter_batches(TOP_ROWS, columns=[names[index]], use_threads=False)
-        return convert(names[index], next(batches)[0])
+    return file.cells(read, range(1, height + 1))._replace(read_top=file.read_top)
 
-    doubted = () if by_spark else int96
-    return Cells(
-        "Parquet", names, read, range(1, height + 1), zone_in_doubt=doubted, read_top=read_top
-    )
+
+def parquet_parts(path: Path, rows: int) -> Iterator[Cells]:
+    """A file that may be too large for memory, `rows` rows at a time."""
+    file, before = _File(path), 0
+    for batch in file.arrow.iter_batches(rows):
+        numbers = range(before + 1, (before := before + len(batch)) + 1)
+        yield file.cells(partial(file.read_from, batch), numbers)
+
+
+class _File:
+    def __init__(self, source: Path | pa.BufferReader) -> None:
+        self.arrow = pq.ParquetFile(source, coerce_int96_timestamp_unit="us")
+        self.names: list[str] = self.arrow.schema_arrow.names
+        columns = list(self.arrow.schema)
+        self._intervals = {one.path for one in columns if one.converted_type == "INTERVAL"}
+        # INT96 has no mark for a zone. Spark always writes UTC; other writers may write either.
+        self._int96 = {one.path for one in columns if one.physical_type == "INT96"}
+        self._by_spark = SPARK in (self.arrow.metadata.metadata or {})
+
+    def cells(self, read: Callable[[int], pl.Series], rows: range) -> Cells:
+        doubted = () if self._by_spark else self._int96
+        return Cells("Parquet", self.names, read, rows, zone_in_doubt=doubted)
+
+    def read_from(self, batch: pa.RecordBatch, index: int) -> pl.Series:
+        return self.convert(index, batch[index])
+
+    def read_top(self, index: int) -> pl.Series:
+        batches = self.arrow.iter_batches(TOP_ROWS, columns=[self.names[index]], use_threads=False)
+        return self.convert(index, next(batches)[0])
+
+    def convert(self, index: int, column: pa.Array | pa.ChunkedArray) -> pl.Series:
+        if self.names[index] in self._intervals:
+            parts = (value and struct.unpack("<3I", value) for value in column.to_pylist())
+            return from_intervals(parts, ticks_a_second=1000)
+        if self.names[index] in self._int96 and self._by_spark:
+            column = column.cast(pa.timestamp("us", "UTC"))
+        return from_arrow(column)

@@ -58,7 +58,7 @@ def read_table(
 ) -> "Table":
     """`source` is a file's path or bytes, or a pandas, Polars or Arrow frame."""
     dialect = dialect or Dialect()
-    with _reading():
+    with reading():
         if isinstance(source, str | PathLike):
             source = Path(source).expanduser().read_bytes()
         if isinstance(source, bytes):
@@ -76,7 +76,7 @@ def plain_name(name: str) -> str:
 
 
 @contextmanager
-def _reading(what: str = "The file cannot be read as a table") -> Iterator[None]:
+def reading(what: str = "The file cannot be read as a table") -> Iterator[None]:
     try:
         yield
     except (
@@ -118,6 +118,32 @@ class Table:
         """The number that an editor or a spreadsheet shows for the row at `index`."""
         return int(self._cells.rows[int(index)])
 
+    def take(self, indices: NDArray[np.intp]) -> "Table":
+        """Some of the rows, under their own numbers."""
+        cells = self._cells
+
+        def of(read: Callable[[int], pl.Series]) -> Callable[[int], pl.Series]:
+            return lambda index: read(index).gather(indices)
+
+        return self._with(
+            read=of(lambda index: self.column(self.columns[index])),
+            read_numeric=cells.read_numeric and of(cells.read_numeric),
+            read_top=None,
+            rows=self._rows().gather(indices),
+        )
+
+    def numbered_after(self, rows: int) -> "Table":
+        """This table as a later part of a file, with `rows` rows of data before it."""
+        return self._with(rows=self._rows() + rows)
+
+    def _rows(self) -> pl.Series:
+        return pl.Series(self._cells.rows).cast(pl.Int64)
+
+    def _with(self, **changes: Any) -> "Table":
+        table = Table(self._cells._replace(**changes), self.dialect)
+        table.notes = self.notes
+        return table
+
     def find(self, name: str) -> str:
         """The file's own spelling of a column's name."""
         found = [column for column in self.columns if column == name] or [
@@ -135,7 +161,7 @@ class Table:
         """A column as it is stored: text in a CSV file, typed in the other formats."""
         name = self.find(name)
         if name not in self._read:
-            with _reading(f"Column {name!r} cannot be read"):
+            with reading(f"Column {name!r} cannot be read"):
                 self._read[name] = self._cells.read(self.columns.index(name)).alias(name)
         return self._read[name]
 
@@ -152,7 +178,7 @@ class Table:
         """The first values of a column, to tell its kind. Empty if it cannot be read."""
         try:
             if self._cells.read_top:
-                with _reading():
+                with reading():
                     top = self._cells.read_top(self.columns.index(name))
                 if top.count():
                     return top.drop_nulls()
@@ -184,7 +210,7 @@ class Table:
         if column.dtype in (pl.Float32, pl.Float64, pl.Decimal) and (column % 1 == 0).all():
             # A workbook stores market 7 as 7.0.
             column = column.cast(pl.Int64, strict=False)
-        with _reading(f"Column {column.name!r} cannot be read as numbers or names"):
+        with reading(f"Column {column.name!r} cannot be read as numbers or names"):
             text = column.cast(pl.String)
         # Names repeat, so ten million rows are cleaned in the time of their few distinct values.
         names = text.unique()
@@ -255,7 +281,7 @@ class Table:
         """A column's cells of text, and those that a workbook stores as numbers."""
         if not self._cells.read_numeric:
             return text, pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
-        with _reading():
+        with reading():
             numeric = self._cells.read_numeric(self.columns.index(text.name))
         return text.set(numeric.is_not_null(), None), numeric
 

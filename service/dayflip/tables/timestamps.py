@@ -58,8 +58,8 @@ def read_timestamps(
     It is left to the caller to move times without a zone from `file_timezone`.
     """
     zones = sorted({*zones, *filter(None, [file_timezone])})
-    columns = [table.find(time)] if time else _find_time(table)
-    time = columns[-1]
+    time = table.find(time) if time else find_time(table)
+    columns = [table.find(part) for part in DATE_PARTS] if _is_day_of_month(table, time) else [time]
     times = _timestamps(table, time, zones) if len(columns) == 1 else _from_parts(table)
     outside = times.is_null() | ~times.dt.year().is_between(*YEARS)
     table.refuse(
@@ -83,21 +83,29 @@ def read_timestamps(
     return Timestamps(times, [*columns, *clock])
 
 
-def _find_time(table: Table) -> list[str]:
+def find_time(table: Table) -> str:
     dated = [name for name in table.columns if _looks_dated(table, name)]
     if not dated and all(part in table for part in DATE_PARTS):
-        return [table.find(part) for part in DATE_PARTS]
+        return table.find("day")
     # A whole timestamp under an hour's name beats the date, which may be a business day.
     names = (*STAMP_NAMES, *(HOUR_NAMES if dated else ()), *DATE_NAMES)
     named = [table.find(name) for name in names if name in table]
     if preferred := [name for name in named if name in dated or not dated]:
-        return preferred[:1]
+        return preferred[0]
     if len(dated) == 1:
-        return dated
+        return dated[0]
     raise InvalidError(
         f"{'Several columns hold' if dated else 'No column spells out'} dates. Set the option"
         f" time to one of: {listed(dated or table.columns, 40)}.",
         "time",
+    )
+
+
+def _is_day_of_month(table: Table, name: str) -> bool:
+    return (
+        all(part in table for part in DATE_PARTS)
+        and name == table.find("day")
+        and table.sample(name).cast(pl.String).str.contains(r"^\d\d?(\.0)?$").any()
     )
 
 
