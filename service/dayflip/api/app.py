@@ -6,7 +6,19 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from dayflip.api import days, experiments, files, health, key, loop, ofrep, ope, plan, problems
+from dayflip.api import (
+    analyze,
+    days,
+    experiments,
+    files,
+    health,
+    key,
+    loop,
+    ofrep,
+    ope,
+    plan,
+    problems,
+)
 from dayflip.api.access import Authenticator
 from dayflip.api.fast_path import FastPath
 from dayflip.api.service import MIB, ExperimentService
@@ -45,6 +57,7 @@ def create_app(settings: ServerSettings) -> FastPath:
     app.include_router(ofrep.router)
     app.include_router(files.router)
     app.include_router(plan.router)
+    app.include_router(analyze.router)
     app.include_router(ope.router)
     app.include_router(key.router)
     app.include_router(health.checks)

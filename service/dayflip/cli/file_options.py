@@ -28,10 +28,11 @@ def options_of(model: type[BaseModel]) -> Callable[[Command], Command]:
         for name, field in reversed(model.model_fields.items()):
             kinds = (field.annotation, *get_args(field.annotation))
             choices = [c for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]
-            shown = field.default not in (None, False, [])
+            shown = not field.is_required() and field.default not in (None, False, [])
             command = click.option(
                 _flag(name),
                 type=click.Choice(choices) if choices else None,
+                required=field.is_required(),
                 # Given False, click makes the value optional, and takes -3% for an option.
                 is_flag=field.annotation is bool or None,
                 multiple=get_origin(field.annotation) is list,

@@ -18,6 +18,7 @@ COMMANDS = {
     "restore": "Load a backup into an empty database.",
     "keys": "Create, list and revoke API keys.",
     "plan": "Work out from a history file how many days a test needs.",
+    "analyze": "Analyse a finished test whose arms were assigned elsewhere.",
     "import": "Load history or observed days from a file.",
     "export": "Write an experiment's ledger or trajectories to a file.",
     "ope": "Evaluate a policy from logs.",

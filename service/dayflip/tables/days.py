@@ -81,7 +81,7 @@ def cut_days(
         columns=sources,
         unused_columns=unused,
         empty_cells={sources[n]: gaps[setup.columns[n]] for n in sources if gaps[setup.columns[n]]},
-        markets=[_summary(setup, market, days) for market, days in series.items()],
+        markets=[summarise(setup, market, days) for market, days in series.items()],
         notes=list(dict.fromkeys(cutter.notes)),
     )
     return Days(series, cutter.ran, reading)
@@ -223,7 +223,7 @@ class _Cutter:
         self.ran |= {(market, days[i]): int(i in treated) for i in control | treated}
 
 
-def _summary(setup: Setup, market: str, days: dict[date, Floats]) -> MarketReading:
+def summarise(setup: Setup, market: str, days: dict[date, Floats]) -> MarketReading:
     rewards = np.concatenate([values[0] for values in days.values()])
     ordinary = np.array(
         [aligned(setup, market, day, values[:1])[0] for day, values in days.items()]
