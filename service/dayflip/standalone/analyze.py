@@ -131,7 +131,8 @@ def _setup(settings: dict[str, Any], **more: Any) -> Setup:
 def _checked_schedule(rows: Rows, options: Options) -> Schedule:
     """The schedule by the first clock on which the arms fit both the period and the design."""
     period = int(minutes_of(options.period)) if options.period else None
-    misfits, mismatches = [], []
+    misfits: list[InvalidError] = []
+    mismatches: list[InvalidError] = []
     for markets in rows.readings:
         schedule = None
         try:
@@ -180,7 +181,7 @@ def _arms_by_day(setup: Setup, grid: Grid) -> list[ArmsOfDay]:
 
 def _reading(table: Table, options: Options, rows: Rows, setup: Setup, grid: Grid) -> Reading:
     used = {*setup.columns, *rows.time_columns, rows.market_column, table.find(options.arm)}
-    gaps = sum(np.isnan(market.values).sum(1) for market in rows.readings[0])
+    gaps = np.sum([np.isnan(market.values).sum(1) for market in rows.readings[0]], axis=0)
     dates = np.array([date.fromordinal(day) for day in grid.dates.tolist()])
     return Reading(
         format=table.format,

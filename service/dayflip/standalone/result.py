@@ -15,7 +15,6 @@ from dayflip.standalone.options import Design
 from dayflip.tables.layout import Reading
 
 if TYPE_CHECKING:
-    import pandas as pd
     import polars as pl
     from matplotlib.figure import Figure
 
@@ -56,8 +55,8 @@ class FinishedTest(Result):
         rows = [names | _figures(effect) for names, effect in self._effects()]
         return pl.DataFrame(rows, schema).select(*NAMES[:-1], *FIGURES, NAMES[-1])
 
-    def to_pandas(self) -> "pd.DataFrame":
-        """The table of `to_polars`."""
+    def to_pandas(self) -> Any:
+        """The table of `to_polars`, as a pandas DataFrame."""
         return self.to_polars().to_pandas()
 
     def plot(self) -> "Figure":
