@@ -197,5 +197,5 @@ def _reading(table: Table, options: Options, rows: Rows, setup: Setup, grid: Gri
             for index, market in enumerate(setup.markets)
             if (own := (grid.market == index) & ~np.isnan(grid.values[:, 0]).all(1)).any()
         ],
-        notes=rows.notes,
+        notes=[*table.notes, *rows.notes],
     )

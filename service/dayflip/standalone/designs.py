@@ -22,6 +22,8 @@ UNLIKELY = 1e-3
 """For one whose chance is known exactly, and for naming a design as the likely one."""
 SUGGESTIVE = 0.01
 """Evidence enough to believe a user who says that there were strata."""
+ODD_PERIODS = 2
+"""Balanced arms may be this far apart: an odd total, and a first or last period with no rows."""
 ODD_STRATA = 4
 """Strata that we cannot see, such as rush hours, may leave the arms this many periods apart."""
 
@@ -95,7 +97,7 @@ class _Judge:
             chance, where = min(apart.evenest, by_market)
             if chance < IMPLAUSIBLE:
                 yield f"they are more even within each {where} than chance allows"
-        if design == "balanced" and not self.all.balanced(1):
+        if design == "balanced" and not self.all.balanced(ODD_PERIODS):
             yield f"they have unequal numbers of periods ({self._counts()})"
         if design == "stratified" and not (
             self.all.balanced(ODD_STRATA) or self.all.evenest[0] < SUGGESTIVE or self._has_strata()

@@ -63,7 +63,7 @@ class Patterns:
         switches = self.after[~self.kept]
         runs = np.diff(self.index[switches])[np.diff(self.market[switches]) == 0]
         multiple = max(int(np.gcd.reduce(runs)), 1)
-        # Where periods are missing in a rhythm, a switch has fewer places at which it could be seen.
+        # If periods go missing in a rhythm, there are fewer places where a switch can be seen.
         places = max(len(np.unique(self.index[self.after] % multiple)), 1)
         return multiple, (1 / places) ** len(runs)
 

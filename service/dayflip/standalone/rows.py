@@ -34,7 +34,15 @@ class Rows(NamedTuple):
 
 def read_rows(table: Table, options: Options, columns: list[str]) -> Rows:
     """`columns` are the table's, in the order of `Setup.columns`."""
-    times, time_columns = read_timestamps(table, options.time, options.hour)
+    stated = _zone_column(table, options.timezone_column)
+    named = [options.timezone] if options.timezone else []
+    times, time_columns = read_timestamps(
+        table,
+        options.time,
+        options.hour,
+        zones=named if stated is None else stated.unique().to_list(),
+        file_timezone=options.file_timezone,
+    )
     zone = options.timezone or table.zone(time_columns[0]) or options.file_timezone or "UTC"
     if options.file_timezone and is_local(times):
         times = in_zone(times, options.file_timezone)
@@ -45,7 +53,7 @@ def read_rows(table: Table, options: Options, columns: list[str]) -> Rows:
     groups = rows_by_label(table, market) if market else {"default": np.arange(len(table))}
     if len(groups) > MAX_MARKETS:
         raise InvalidError(f"Column {market!r} holds over {MAX_MARKETS} markets.", "market")
-    zones = _zones(table, options.timezone_column, groups) or dict.fromkeys(groups, zone)
+    zones = dict.fromkeys(groups, zone) if stated is None else _zones(stated, groups)
 
     wall, instants = np.empty((2, len(table)), dtype=np.int64)
     begun = np.ones(len(table), dtype=bool)
@@ -78,12 +86,16 @@ def read_rows(table: Table, options: Options, columns: list[str]) -> Rows:
     return Rows(readings, zones, arms.names, time_columns, market, notes)
 
 
-def _zones(table: Table, column: str | None, groups: dict[str, Ints]) -> dict[str, str]:
+def _zone_column(table: Table, column: str | None) -> pl.Series | None:
     if not column:
-        return {}
+        return None
     names = table.text(column)
     known = names.is_in(list(zone_names())).fill_null(False)
     table.refuse(names, ~known, "is not an IANA zone such as America/New_York")
+    return names
+
+
+def _zones(names: pl.Series, groups: dict[str, Ints]) -> dict[str, str]:
     for market, rows in groups.items():
         if names.gather(rows).n_unique() > 1:
             raise InvalidError(f"The market {market!r} has several zones.", "timezone_column")
