@@ -1,6 +1,7 @@
 """Real servers for the tests: dayflip in a thread or a process, and Postgres."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -11,6 +12,7 @@ import threading
 import time
 import uuid
 from contextlib import closing, suppress
+from ipaddress import ip_network
 from pathlib import Path
 
 import httpx
@@ -26,11 +28,24 @@ from dayflip.storage import keys
 from dayflip.storage.database import Database
 from dayflip.storage.schema import migrate
 
+LOOPBACK = (ip_network("127.0.0.0/8"),)
+
 
 def require(found, lack):
     """Skip a test whose program is missing, or fail it if `CI` is set."""
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(lack)
+
+
+def bearer(key):
+    return {"Authorization": f"Bearer {key}"}
+
+
+def operations(spec):
+    for path, methods in spec["paths"].items():
+        for method, operation in methods.items():
+            filled = re.sub(r"\{\w+\}", "pricing", path.replace("{day}", "2026-01-05"))
+            yield method, filled, operation
 
 
 def free_port():
@@ -60,10 +75,10 @@ class Server:
             return self.http.get("/readyz").is_success
         return False
 
-    def new_key(self, scope="admin", name="test"):
+    def new_key(self, scope="admin", name="test", experiments=()):
         """From now on, every request needs a key."""
         with closing(Database(self.database_url)) as database:
-            token = keys.create_key(database, name, scope, "test")[1]
+            token = keys.create_key(database, name, scope, "test", experiments)[1]
         # The server looks again for a key that it does not know.
         self.http.get("/experiments", headers={"Authorization": f"Bearer {token}"})
         return token
@@ -76,13 +91,13 @@ class Server:
 class ThreadServer(Server):
     """Starts in a moment, in the tests' own process."""
 
-    def __init__(self, database_url, **settings):
+    def __init__(self, database_url, *, watch=False, **settings):
         with closing(Database(database_url)) as database:
             migrate(database)
         listener = socket.create_server(("127.0.0.1", 0))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         super().__init__(database_url, listener.getsockname()[1])
-        settings = ServerSettings(database_url, **settings)
+        settings = ServerSettings(database_url, watch=watch, **settings)
         self.app = create_app(settings)
         self._server = uvicorn.Server(http_config(self.app, settings))
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)

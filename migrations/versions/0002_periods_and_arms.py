@@ -1,4 +1,4 @@
-"""Periods and several arms, amendments, rollouts and withdrawn days."""
+"""Periods and several arms, amendments, rollouts, withdrawn days, limited keys and alerts."""
 
 import json
 import struct
@@ -42,10 +42,49 @@ def upgrade() -> None:
         sa.Column("id", sa.Text, primary_key=True),
         sa.Column("version", sa.BigInteger, nullable=False),
     )
+    op.add_column("api_keys", sa.Column("experiments", sa.JSON(none_as_null=True)))
+    _add_alerts()
     _rebuild_days()
     op.execute(
         "UPDATE markets SET last_assigned = (SELECT max(day) FROM days WHERE actions IS NOT NULL"
         " AND days.experiment = markets.experiment AND days.market = markets.market)"
+    )
+
+
+def _add_alerts() -> None:
+    op.create_table(
+        "standings",
+        sa.Column("experiment", sa.Text, sa.ForeignKey("experiments.id"), primary_key=True),
+        sa.Column("standing", sa.Text),
+        sa.Column("version", sa.BigInteger, nullable=False),
+        sa.Column("checks", sa.BigInteger, nullable=False),
+        sa.Column("checked_at", sa.DateTime),
+        sa.Column("not_before", sa.DateTime, nullable=False),
+        sa.Column("stale_at", sa.DateTime, nullable=False),
+    )
+    op.create_table(
+        "alert_targets",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("url", sa.Text, nullable=False),
+        sa.Column("secret", sa.Text, nullable=False),
+        sa.Column("format", sa.Text, nullable=False),
+        sa.Column("experiments", sa.JSON(none_as_null=True)),
+        sa.Column("events", sa.JSON(none_as_null=True)),
+        sa.Column("created_at", sa.DateTime, nullable=False),
+    )
+    op.create_table(
+        "alerts",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column(
+            "target", sa.Text, sa.ForeignKey("alert_targets.id", ondelete="CASCADE"), nullable=False
+        ),
+        sa.Column("experiment", sa.Text, nullable=False),
+        sa.Column("payload", sa.JSON, nullable=False),
+        sa.Column("created_at", sa.DateTime, nullable=False, index=True),
+        sa.Column("due_at", sa.DateTime, index=True),
+        sa.Column("attempts", sa.Integer, nullable=False),
+        sa.Column("error", sa.Text),
     )
 
 

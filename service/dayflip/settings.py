@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from ipaddress import ip_address
+from ipaddress import IPv4Network, IPv6Network, ip_address
+
+Network = IPv4Network | IPv6Network
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,10 @@ class ServerSettings:
     """Seconds for which an idle connection stays open."""
     outage_grace: float = 3600.0
     """Seconds for which a worker that has lost the database keeps serving the arms it knows."""
+    alert_networks: tuple[Network, ...] = ()
+    """The private networks that alerts may be sent to."""
+    watch: bool = True
+    """Whether this server takes its share of checking experiments and sending alerts."""
 
 
 @lru_cache(256)

@@ -1,24 +1,12 @@
 """Keys, scopes, and a server with no keys."""
 
-import re
 from contextlib import closing
 
 import pytest
 
 from dayflip.client import Client
 from tests.markets import assert_problem, play, settings
-from tests.servers import ThreadServer
-
-
-def bearer(key):
-    return {"Authorization": f"Bearer {key}"}
-
-
-def operations(spec):
-    for path, methods in spec["paths"].items():
-        for method, operation in methods.items():
-            filled = re.sub(r"\{\w+\}", "pricing", path.replace("{day}", "2026-01-05"))
-            yield method, filled, operation
+from tests.servers import ThreadServer, bearer, operations
 
 
 def test_once_a_key_exists_every_route_but_the_health_checks_needs_one(server):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 from time import monotonic
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from cachetools import LRUCache
 
@@ -11,7 +11,7 @@ from dayflip.api.cache import Cache
 from dayflip.api.service import FRESH, ExperimentService
 from dayflip.errors import ForbiddenError, RateLimitedError, UnauthorizedError, listed
 from dayflip.settings import is_loopback
-from dayflip.storage.keys import SCOPES, Scope, digest_of, list_keys
+from dayflip.storage.keys import SCOPES, Key, Scope, digest_of, list_keys
 
 BAD_KEYS_A_SECOND = 20
 HOST = re.compile(r"(?:\[(.*)\]|([^:]*))(?::\d+)?")
@@ -23,6 +23,10 @@ class Caller(NamedTuple):
     scope: Scope
     experiments: frozenset[str] | None = None
     """Those that the key is limited to, if it is."""
+
+    @classmethod
+    def of(cls, key: Key) -> Self:
+        return cls(key.label, key.scope, frozenset(key.experiments) if key.experiments else None)
 
     def needs(self, scope: Scope) -> None:
         if SCOPES.index(self.scope) < SCOPES.index(scope):
@@ -95,9 +99,7 @@ class Authenticator:
 
     async def _load(self) -> Callers:
         keys = await self._service.lookups.run(list_keys, self._service.database)
-        return {
-            key.digest: None if key.revoked_at else Caller(key.label, key.scope) for key in keys
-        }
+        return {key.digest: None if key.revoked_at else Caller.of(key) for key in keys}
 
 
 def _local(headers: dict[bytes, bytes], address: str) -> Caller:

@@ -1,13 +1,15 @@
 """The application that a worker serves."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from importlib.metadata import version
 
 from fastapi import FastAPI
 
 from dayflip.api import (
+    alerts,
     analyze,
+    background,
     days,
     experiments,
     files,
@@ -32,7 +34,8 @@ def create_app(settings: ServerSettings) -> FastPath:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        yield
+        async with background.running(service) if settings.watch else nullcontext():
+            yield
         service.close()
 
     app = FastAPI(
@@ -59,6 +62,7 @@ def create_app(settings: ServerSettings) -> FastPath:
     app.include_router(plan.router)
     app.include_router(analyze.router)
     app.include_router(ope.router)
+    app.include_router(alerts.router)
     app.include_router(key.router)
     app.include_router(health.checks)
     app.include_router(health.router)

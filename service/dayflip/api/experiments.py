@@ -7,7 +7,16 @@ from fastapi import Query
 from dayflip.analysis.results import Result
 from dayflip.api.bodies import StopBody
 from dayflip.api.problems import declares
-from dayflip.api.routing import Admin, ExperimentId, Limit, Offset, Reader, Service, new_router
+from dayflip.api.routing import (
+    Admin,
+    ExperimentId,
+    Limit,
+    Offset,
+    Reader,
+    Service,
+    new_router,
+    open_to_limited_keys,
+)
 from dayflip.errors import ConflictError, NotFoundError
 from dayflip.experiments import lifecycle, reading
 from dayflip.experiments.config import Config
@@ -24,6 +33,7 @@ async def create_experiment(config: Config, service: Service, caller: Admin) -> 
 
 
 @router.get("/experiments")
+@open_to_limited_keys
 async def list_experiments(
     service: Service,
     caller: Reader,
@@ -32,7 +42,7 @@ async def list_experiments(
     results: Annotated[bool, Query(description="Add each one's /ate, as `result`.")] = False,
 ) -> ExperimentPage:
     """Newest first."""
-    found, total = await service.read(reading.experiments, offset, limit)
+    found, total = await service.read(reading.experiments, offset, limit, caller.experiments)
     infos = []
     for one in found:
         result = None
@@ -66,6 +76,7 @@ async def stop_experiment(
 
 
 @router.get("/audit", responses=declares(NotFoundError))
+@open_to_limited_keys
 async def audit_trail(
     service: Service,
     caller: Admin,
@@ -74,4 +85,6 @@ async def audit_trail(
     limit: Limit = 100,
 ) -> AuditPage:
     """Who created, stopped, revised or excluded what, and who made or revoked keys."""
-    return await service.read(reading.audit_trail, experiment, offset, limit)
+    if experiment:
+        caller.must_cover([experiment])
+    return await service.read(reading.audit_trail, experiment, offset, limit, caller.experiments)

@@ -105,7 +105,9 @@ class _ParsedRequest(Request):
         return self.parsed
 
 
-class _Route(APIRoute):
+class Route(APIRoute):
+    """Checks a limited key's experiments, and reads a JSON body within the limits."""
+
     def __init__(self, path: str, endpoint: Endpoint, **options: Any) -> None:
         super().__init__(path, _checking_experiments(endpoint), **options)
 
@@ -130,7 +132,7 @@ class _Route(APIRoute):
         return handler
 
 
-def new_router(tag: str) -> APIRouter:
+def new_router(tag: str, route_class: type[Route] = Route) -> APIRouter:
     """A router whose routes declare the errors that any request can meet."""
     usual = declares(
         errors.UnauthorizedError,
@@ -140,7 +142,7 @@ def new_router(tag: str) -> APIRouter:
         errors.RateLimitedError,
         errors.UnavailableError,
     )
-    return APIRouter(tags=[tag], responses=usual, route_class=_Route)
+    return APIRouter(tags=[tag], responses=usual, route_class=route_class)
 
 
 def json_reply(body: bytes | str, headers: dict[str, str] | None = None) -> Response:

@@ -9,6 +9,7 @@ from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 from cachetools import LRUCache
 from pydantic import BaseModel
 
+from dayflip.alerts.sending import Sender
 from dayflip.api.answers import ANSWERS_BUDGET, Answer, DayAnswers
 from dayflip.api.bodies import DAYS_BODY
 from dayflip.api.cache import Cache
@@ -52,6 +53,7 @@ class ExperimentService:
         self.settings, patience = settings, settings.database_timeout
         self.database = Database(settings.database_url, patience)
         self.metrics = Metrics()
+        self.sender = Sender(settings.alert_networks)
         self.heavy = Processes()
         # Parsed, a body takes some thirty times its bytes, and parsing pauses the event loop.
         self.parsed = Budget(DAYS_BODY, 6 * patience)

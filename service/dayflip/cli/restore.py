@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from dayflip.alerts import targets
 from dayflip.cli.database import ACTOR, database_url
 from dayflip.experiments import lifecycle, reading
 from dayflip.storage import backup, keys, queries
@@ -17,9 +18,15 @@ from dayflip.storage.database import Database
 @database_url
 @click.option("--stop", metavar="ID", multiple=True, help="Restore this experiment as stopped.")
 @click.option("--revoke", metavar="ID", multiple=True, help="Restore this key as revoked.")
+@click.option("--remove-target", metavar="ID", multiple=True, help="Leave out this alert target.")
 @click.option("--yes", is_flag=True, help="Confirm the list without being asked.")
 def command(
-    file: Path, database_url: str, stop: tuple[str, ...], revoke: tuple[str, ...], yes: bool
+    file: Path,
+    database_url: str,
+    stop: tuple[str, ...],
+    revoke: tuple[str, ...],
+    remove_target: tuple[str, ...],
+    yes: bool,
 ) -> None:
     """Load FILE, from `dayflip backup`, into a new or empty database.
 
@@ -32,6 +39,8 @@ def command(
             lifecycle.stop(copy, name, ACTOR, immediate=True, reason="Stopped in a restore.")
         for key_id in revoke:
             keys.revoke_key(copy, key_id, ACTOR)
+        for target_id in remove_target:
+            targets.remove(copy, targets.find(copy, target_id)[0], ACTOR)
         live = _live(copy)
         click.echo(
             "\n  ".join(["These would be live again:", *live]) if live else "Nothing is live."
@@ -47,10 +56,15 @@ def command(
 
 def _live(copy: Database) -> list[str]:
     experiments, _ = reading.experiments(copy, 0, sys.maxsize)
-    live = [f"experiment {one.id}: running (--stop)" for one in experiments if not one.stopped_at]
+    live = [
+        f"experiment {one.id}: {f'serving {one.serve}' if one.serve else 'running'} (--stop)"
+        for one in experiments
+        if one.serve or not one.stopped_at
+    ]
     live += (
-        f"key {key.id}: {key.name}, {key.scope} (--revoke)"
+        f"key {key.id}: {key.name}, {key.rights} (--revoke)"
         for key in keys.list_keys(copy)
         if not key.revoked_at
     )
+    live += (f"target {one.id}: {one.name} (--remove-target)" for one in targets.all_targets(copy))
     return live

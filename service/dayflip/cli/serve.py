@@ -1,6 +1,7 @@
 """`dayflip serve`."""
 
 from contextlib import suppress
+from ipaddress import ip_network
 from typing import Any
 
 import click
@@ -41,6 +42,22 @@ from dayflip.settings import ServerSettings
     default=ServerSettings.outage_grace,
     show_default=True,
     help="Seconds for which a worker that has lost the database serves the arms that it knows.",
+)
+@click.option(
+    "--alert-network",
+    "alert_networks",
+    type=ip_network,
+    metavar="CIDR",
+    multiple=True,
+    envvar="DAYFLIP_ALERT_NETWORKS",
+    show_envvar=True,
+    help="A private network that alerts may go to, such as 10.1.0.0/16. Repeat it for several.",
+)
+@click.option(
+    "--watch/--no-watch",
+    default=ServerSettings.watch,
+    show_default=True,
+    help="Check experiments, stop them on harm and send alerts. At least one replica must.",
 )
 def command(host: str, port: int, workers: int, **settings: Any) -> None:
     """Bring the database schema up to date, and run the service."""

@@ -36,6 +36,14 @@ class Config(Setup):
     """Experiments that must never run in one of its markets at the same time."""
     exclusive: bool = False
     """No other experiment may run in its markets at the same time."""
+    stop_on_harm: bool = False
+    """Stop at once when a guardrail fails. Of several arms, only the one that fails is dropped."""
+
+    @model_validator(mode="after")
+    def _can_see_harm(self) -> Self:
+        if self.stop_on_harm and not any(metric.margin for metric in self.metrics):
+            raise ValueError("`stop_on_harm` needs a guardrail, which is a metric with a margin")
+        return self
 
     @model_validator(mode="after")
     def _can_be_drawn(self) -> Self:

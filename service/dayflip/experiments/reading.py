@@ -1,6 +1,6 @@
 """Reading back what is stored."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import date
 
 import numpy as np
@@ -26,10 +26,12 @@ def experiment(database: Database, name: str) -> Experiment:
         return stored.find(connection, name)
 
 
-def experiments(database: Database, offset: int, limit: int) -> tuple[list[Experiment], int]:
+def experiments(
+    database: Database, offset: int, limit: int, among: Collection[str] | None = None
+) -> tuple[list[Experiment], int]:
     """A page of experiments, newest first, and how many there are."""
     with database.read() as connection:
-        rows, total = queries.experiment_page(connection, offset, limit)
+        rows, total = queries.experiment_page(connection, offset, limit, among)
     return [stored.experiment_from(row) for row in rows], total
 
 
@@ -63,11 +65,17 @@ def stored_day(database: Database, name: str, market: str | None, day: date) -> 
     )
 
 
-def audit_trail(database: Database, name: str | None, offset: int, limit: int) -> AuditPage:
+def audit_trail(
+    database: Database,
+    name: str | None,
+    offset: int,
+    limit: int,
+    among: Collection[str] | None = None,
+) -> AuditPage:
     with database.read() as connection:
         if name is not None:
             stored.find(connection, name)
-        rows, total = queries.audit_page(connection, name, offset, limit)
+        rows, total = queries.audit_page(connection, [name] if name else among, offset, limit)
     entries = [AuditEntry(**row._asdict()) for row in rows]
     return AuditPage(entries=entries, **paging(total, offset, limit))
 

@@ -16,7 +16,7 @@ from dayflip.errors import InvalidError, UnavailableError
 
 FAULTS = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 MIGRATION_LOCK = int.from_bytes(b"dayflip")
-OLDEST_SQLITE = 3, 31
+OLDEST_SQLITE = 3, 30
 READ_ONLY, UNTRANSLATABLE = "25006", "22P05"
 """Postgres's codes for a write in a read-only session, and for a letter that it cannot store."""
 SEVERAL_HOSTS = re.compile(r"postgres[^:]*://(?:[^/]*@)?[^/?@]*,[^/?@]*(?:[/?][^@]*)?")

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
@@ -21,24 +22,35 @@ class Key(NamedTuple):
     scope: Scope
     digest: bytes
     created_at: datetime
-    revoked_at: datetime | None = None
+    revoked_at: datetime | None
+    experiments: list[str] | None
+    """Those that it is limited to, if it is."""
 
     @property
     def label(self) -> str:
         return f"{self.name} ({self.id})"
+
+    @property
+    def rights(self) -> str:
+        return f"{self.scope} on {', '.join(self.experiments)}" if self.experiments else self.scope
 
 
 def digest_of(token: bytes) -> bytes:
     return hashlib.sha256(token).digest()
 
 
-def create_key(database: Database, name: str, scope: Scope, actor: str) -> tuple[Key, str]:
+def create_key(
+    database: Database, name: str, scope: Scope, actor: str, experiments: Collection[str] = ()
+) -> tuple[Key, str]:
     """The stored key, and its token, which cannot be had again."""
     token = f"dayflip_{secrets.token_urlsafe(32)}"
-    key = Key(secrets.token_hex(4), name, scope, digest_of(token.encode()), datetime.now(UTC))
+    digest, limits = digest_of(token.encode()), sorted(set(experiments)) or None
+    key = Key(secrets.token_hex(4), name, scope, digest, datetime.now(UTC), None, limits)
     with database.write() as connection:
         queries.insert(connection, api_keys, [key._asdict()])
-        queries.put_on_record(connection, actor, "create_key", {"detail": f"{key.label}: {scope}"})
+        queries.put_on_record(
+            connection, actor, "create_key", {"detail": f"{key.label}: {key.rights}"}
+        )
     return key, token
 
 

@@ -16,12 +16,7 @@ Values = Mapping[str, Any]
 
 _IS_EXPERIMENT = experiments.c.id == bindparam("experiment")
 _EXPERIMENT = experiments.select().where(_IS_EXPERIMENT)
-_NEXT_VERSION = (
-    experiments.update()
-    .where(_IS_EXPERIMENT)
-    .values(version=experiments.c.version + 1)
-    .returning(experiments)
-)
+_NEXT_VERSION = experiments.update().where(_IS_EXPERIMENT).values(version=experiments.c.version + 1)
 
 
 def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[Values]) -> None:
@@ -61,14 +56,16 @@ def experiment(connection: sa.Connection, name: str) -> Row | None:
 
 def next_version(connection: sa.Connection, name: str) -> Row | None:
     """Bump the version, which also locks the experiment against every other writer."""
-    return connection.execute(_NEXT_VERSION, {"experiment": name}).first()
+    # Two statements, since SQLite has RETURNING only from 3.35.
+    connection.execute(_NEXT_VERSION, {"experiment": name})
+    return experiment(connection, name)
 
 
 def experiment_page(
-    connection: sa.Connection, offset: int, limit: int
+    connection: sa.Connection, offset: int, limit: int, among: Collection[str] | None
 ) -> tuple[Sequence[Row], int]:
     newest = experiments.select().order_by(experiments.c.created_at.desc(), experiments.c.id)
-    return _page(connection, newest, offset, limit)
+    return page_of(connection, newest.where(limited_to(experiments.c.id, among)), offset, limit)
 
 
 def markets_of(connection: sa.Connection, name: str, ids: Collection[str]) -> Sequence[Row]:
@@ -141,7 +138,9 @@ def all_keys(connection: sa.Connection) -> Sequence[Row]:
 
 def revoke_key(connection: sa.Connection, key_id: str) -> Row | None:
     live = api_keys.update().filter_by(id=key_id, revoked_at=None)
-    return connection.execute(live.values(revoked_at=datetime.now(UTC)).returning(api_keys)).first()
+    if not connection.execute(live.values(revoked_at=datetime.now(UTC))).rowcount:
+        return None
+    return connection.execute(api_keys.select().filter_by(id=key_id)).one()
 
 
 def put_on_record(connection: sa.Connection, actor: str, action: str, *entries: Values) -> None:
@@ -151,14 +150,17 @@ def put_on_record(connection: sa.Connection, actor: str, action: str, *entries: 
 
 
 def audit_page(
-    connection: sa.Connection, name: str | None, offset: int, limit: int
+    connection: sa.Connection, among: Collection[str] | None, offset: int, limit: int
 ) -> tuple[Sequence[Row], int]:
     newest = audit.select().order_by(audit.c.id.desc())
-    chosen = newest if name is None else newest.filter_by(experiment=name)
-    return _page(connection, chosen, offset, limit)
+    return page_of(connection, newest.where(limited_to(audit.c.experiment, among)), offset, limit)
 
 
-def _page(
+def limited_to(column: sa.Column[str], among: Collection[str] | None) -> sa.ColumnElement[bool]:
+    return sa.true() if among is None else column.in_(list(among))
+
+
+def page_of(
     connection: sa.Connection, query: sa.Select[*tuple[Any, ...]], offset: int, limit: int
 ) -> tuple[Sequence[Row], int]:
     count = sa.select(sa.func.count()).select_from(query.order_by(None).subquery())

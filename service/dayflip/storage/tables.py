@@ -121,6 +121,8 @@ api_keys = sa.Table(
     sa.Column("digest", sa.LargeBinary, nullable=False),
     sa.Column("created_at", Instant, nullable=False),
     sa.Column("revoked_at", Instant),
+    # Null for a key that covers all experiments.
+    sa.Column("experiments", sa.JSON(none_as_null=True)),
 )
 
 audit = sa.Table(
@@ -134,4 +136,46 @@ audit = sa.Table(
     sa.Column("market", sa.Text),
     sa.Column("day", sa.Date),
     sa.Column("detail", sa.Text),
+)
+
+standings = sa.Table(
+    "standings",
+    metadata,
+    sa.Column("experiment", sa.Text, sa.ForeignKey(experiments.c.id), primary_key=True),
+    sa.Column("standing", sa.Text),
+    # The experiment's version that the standing was made from.
+    sa.Column("version", sa.BigInteger, nullable=False),
+    sa.Column("checks", sa.BigInteger, nullable=False),
+    sa.Column("checked_at", Instant),
+    sa.Column("not_before", Instant, nullable=False),
+    sa.Column("stale_at", Instant, nullable=False),
+)
+
+alert_targets = sa.Table(
+    "alert_targets",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("url", sa.Text, nullable=False),
+    sa.Column("secret", sa.Text, nullable=False),
+    sa.Column("format", sa.Text, nullable=False),
+    sa.Column("experiments", sa.JSON(none_as_null=True)),
+    sa.Column("events", sa.JSON(none_as_null=True)),
+    sa.Column("created_at", Instant, nullable=False),
+)
+
+alerts = sa.Table(
+    "alerts",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column(
+        "target", sa.Text, sa.ForeignKey(alert_targets.c.id, ondelete="CASCADE"), nullable=False
+    ),
+    sa.Column("experiment", sa.Text, nullable=False),
+    sa.Column("payload", sa.JSON, nullable=False),
+    sa.Column("created_at", Instant, nullable=False, index=True),
+    # Of the next attempt; null once it is delivered or given up.
+    sa.Column("due_at", Instant, index=True),
+    sa.Column("attempts", sa.Integer, nullable=False),
+    sa.Column("error", sa.Text),
 )

@@ -1,0 +1,1 @@
+"""Watching experiments with nobody reading them: their standing, webhooks and stop on harm."""

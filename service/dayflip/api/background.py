@@ -1,0 +1,96 @@
+"""What a worker does unasked: check the experiments that have changed, and send their alerts."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from time import monotonic, thread_time
+
+from dayflip.alerts import delivery, watching
+from dayflip.api.service import ExperimentService
+from dayflip.api.telemetry import log
+from dayflip.errors import NotFoundError, UnavailableError
+from dayflip.storage.database import cause_of
+
+POLL = 1.0
+"""Seconds between looks for work."""
+GIVE_WAY = 19
+"""A busy worker rests for this many times the length of each job, so requests keep 95% of it."""
+SENDING = 0.005
+"""About the seconds of work in sending one alert. The rest of its time is spent waiting."""
+PROBE, BUSY = 0.02, 0.25
+"""A worker is busy if its event loop works for more than this share of so many seconds."""
+
+
+@asynccontextmanager
+async def running(service: ExperimentService) -> AsyncIterator[None]:
+    background = _Background(service)
+    tasks = [asyncio.create_task(background.watch()), asyncio.create_task(background.deliver())]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+class _Background:
+    def __init__(self, service: ExperimentService) -> None:
+        self._service = service
+        self._sending: set[str] = set()
+
+    async def watch(self) -> None:
+        while True:
+            with _surviving("check"):
+                started = monotonic()
+                if await self._service.read(watching.check_next):
+                    await _give_way(monotonic() - started)
+                    continue
+            await asyncio.sleep(POLL)
+
+    async def deliver(self) -> None:
+        """Each target has its own task, so a slow one holds up no other."""
+        service = self._service
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                with _surviving("delivery"):
+                    waiting = await service.lookups.run(delivery.waiting_targets, service.database)
+                    for target in set(waiting) - self._sending:
+                        self._sending.add(target)
+                        tasks.create_task(self._send_to(target))
+                await asyncio.sleep(POLL)
+
+    async def _send_to(self, target: str) -> None:
+        """Until none is due, or one fails and the target is better left for a moment."""
+        service = self._service
+        with _surviving("delivery"):
+            while alert := await service.write(delivery.take_next, target):
+                error = await service.sender.send(alert.to, alert.id, alert.payload)
+                await service.write(delivery.record, alert, error)
+                if error:
+                    log.warning("undelivered", alert=alert.id, target=target, error=error)
+                    break
+                await _give_way(SENDING)
+        self._sending.remove(target)
+
+
+async def _give_way(worked: float) -> None:
+    """Background work shares the GIL with the event loop, and so with /assign."""
+    until = monotonic() + GIVE_WAY * worked
+    while monotonic() < until:
+        used = thread_time()
+        await asyncio.sleep(PROBE)
+        if thread_time() - used < BUSY * PROBE:
+            return
+
+
+@contextmanager
+def _surviving(job: str) -> Iterator[None]:
+    """Whatever failed is still due, and is taken up again when its lease ends."""
+    try:
+        yield
+    except NotFoundError:
+        pass  # It was deleted meanwhile.
+    except UnavailableError as error:
+        log.warning("unavailable", job=job, cause=cause_of(error))
+    except Exception as error:
+        log.error("failed", job=job, exc_info=error)
