@@ -153,8 +153,7 @@ def test_a_declared_column_is_named_or_given_up():
         (["date,market,reward", "2024-03-01,a,1", "2024-03-02,b,1"], {}, "holds a, b"),
         (["date,market,reward", "2024-03-01,,1"], {}, "Row 2.*not a market"),
         (["date,reward", "2024-03-01,1"], {"markets": [{"id": "a"}, {"id": "b"}]}, "market-column"),
-        (["date,reward,arm", "2024-03-01,1,B"], {}, "not control or treatment"),
-        (["t,reward,arm", "2024-03-01 1:00,1,0", "2024-03-01 2:00,1,1"], NEW_YORK, "both arms"),
+        (["date,reward,arm", "2024-03-01,1,B"], {}, "not one of this experiment's arms"),
     ],
 )
 def test_a_file_that_does_not_fit_gets_its_cause(lines, config, cause):
@@ -166,3 +165,20 @@ def test_a_few_rows_cannot_grow_into_a_great_many_steps():
     table = read_table(b"t,reward\n2024-03-01 1:00,1\n2024-03-02 1:00,1\n")
     with pytest.raises(TooLargeError):
         cut_days(table, Config(id="x", steps=1440), Layout(), max_cells=2000)
+
+
+def test_rows_of_two_arms_are_not_combined_into_one_step():
+    lines = ["t,reward,arm", "2024-03-01 1:00,1,0", "2024-03-01 1:30,1,1"]
+    with pytest.raises(InvalidError, match=r"Row 2.*another arm"):
+        cut(lines, layout={"combine": "sum"}, steps=24)
+
+
+def test_vancouver_rows_follow_the_current_rules():
+    lines = ["t,reward", *(f"2026-12-20T{hour:02}:00-07:00,{hour}" for hour in range(24))]
+    days = cut(lines, steps=24, timezone="America/Vancouver")
+    assert rewards(days) == {"2026-12-20": list(range(24))}
+
+
+def test_an_abbreviation_is_read_by_the_markets_zone():
+    days = cut(["date,time,reward", "2026-05-13,09:00:00 EDT,7"], **NEW_YORK)
+    assert rewards(days)["2026-05-13"][9] == 7

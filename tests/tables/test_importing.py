@@ -1,7 +1,7 @@
 import csv
 import io
 from contextlib import closing
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -72,9 +72,115 @@ def test_assigned_days_are_observed_and_earlier_ones_history(store):
     assert (row.mean_reward, row.flags) == (3, ["wrong_arm"])
 
 
-def test_treated_days_cannot_pass_for_history(store):
-    with pytest.raises(InvalidError, match="all under control"):
-        load(store, "date,reward,arm\n2026-01-04,2,treatment\n")
+def with_column(name, values):
+    return f"date,reward,{name}\n" + "".join(
+        f"2026-01-0{day},2,{value}\n" for day, value in enumerate(values.split(), 1)
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("arm", "treatment"),
+        ("treat", "0 1"),
+        ("Treatment", "FALSE TRUE"),
+        ("is_treated", "no yes"),
+        ("treatmentFlag", "0.0 1.0"),
+        ("variant", "A B"),
+        ("pricing_variant", "surge"),
+        ("group", "1"),
+        ("testgroup", "blue green"),
+        ("exp_group", "C T"),
+        ("pricing_policy", "flat surge"),
+        ("is_control", "1 0"),
+        ("gruppe", "Control Test"),
+        ("x", "A B"),
+        ("arm,treat", "0,1 0,0 1,1"),
+        ("variant,treat", "A,0 B,0 B,1"),
+    ],
+)
+def test_a_past_test_cannot_pass_for_history(store, name, values):
+    with pytest.raises(InvalidError, match="dayflip analyze"):
+        load(store, with_column(name, values))
+    assert not stored(store)
+    assert load(store, with_column(name, values), arm_column="none").history
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("treat", "0 NA"),
+        ("variant", "Control control"),
+        ("is_control", "1 1"),
+        ("group", "north north"),
+        ("version", "1 1"),
+        ("treatment_cost", "0 1"),
+        ("weather_condition", "rain sun"),
+        ("warm", "0 1"),
+    ],
+)
+def test_history_under_the_baseline_is_stored(store, name, values):
+    assert load(store, with_column(name, values)).history == 2
+
+
+def run(store, period, arms, days=12):
+    """An experiment of a ratio across a clock change, with every day assigned and observed."""
+    shape = {"steps": 24, "timezone": "Europe/Oslo", "reward": "trips", "per": "requests"}
+    config = Config(id="p", period=period, carryover="0", arms=arms, seed=3, **shape)
+    lifecycle.create(store, config, "test")
+    first = date(2025, 10, 22)
+    schedule = assigning.schedule(store, "p", first, first + timedelta(days - 1))
+    rng = np.random.default_rng(0)
+    reports = [
+        Report(day.day, dict(zip(config.columns, rng.random((2, len(day.actions))), strict=True)))
+        for day in schedule.days
+    ]
+    observing.record(store, "p", reports, "test")
+    return schedule
+
+
+@pytest.mark.parametrize("period", ["1h", "5h", "1d", "3d"])
+@pytest.mark.parametrize("arms", [["off", "on"], ["=old", "2", "1", "NA", "e", "f"]])
+def test_exports_follow_the_schedule_at_every_period(store, period, arms):
+    schedule = run(store, period, arms)
+
+    def exported(what):
+        return pl.read_parquet(export_file(store, "p", ExportOptions(what=what, format="parquet")))
+
+    by_step = [arms[action] for day in schedule.days for action in day.actions]
+    assert exported("trajectories")["arm"].to_list() == by_step
+    assert exported("periods").to_dicts() == [dict(span) for span in schedule.periods]
+    ledger = exported("ledger")
+    assert ledger["actions"].to_list() == [" ".join(map(str, d.actions)) for d in schedule.days]
+    assert (ledger["period"][0], ledger["arm"].has_nulls()) == (period, period.endswith("h"))
+    assert ledger[f"probability_{arms[-1]}"][0] == pytest.approx(1 / len(arms))
+    for format_ in ("csv", "parquet"):
+        content = export_file(store, "p", ExportOptions(what="trajectories", format=format_))
+        assert load(store, content, "p").unchanged == 12
+
+
+def test_arms_are_checked_step_by_step(store):
+    run(store, "2h", ["old", "new", "newer"], days=1)
+    steps = pl.read_csv(export_file(store, "p", ExportOptions(what="trajectories")))
+    with pytest.raises(InvalidError, match=r"ran at 2025-10-22 \d\d:00, but '\w+' was assigned"):
+        load(store, steps.with_columns(pl.col("arm").shift(1)).write_csv(), "p")
+    indices = pl.col("arm").replace_strict({"old": 0, "new": 1, "newer": 2})
+    assert load(store, steps.with_columns(indices).write_csv(), "p").unchanged == 1
+    # A platform that fell back to one arm for the whole day is put on record.
+    load(store, steps.with_columns(arm=pl.lit("old")).write_csv(), "p", revise=True)
+    assert reading.snapshot(store, "p").days[0].ran == 0
+
+
+def test_steps_after_a_stop_have_no_arm(store):
+    config = Config(id="s", steps=24, period="1h", carryover="0")
+    lifecycle.create(store, config, "test")
+    today = datetime.now(UTC).date()
+    assigning.schedule(store, "s", today - timedelta(1), today + timedelta(1))
+    lifecycle.stop(store, "s", "test", immediate=True, serve="treatment")
+    periods = pl.read_csv(export_file(store, "s", ExportOptions(what="periods")))
+    assert periods["arm"].is_not_null().equals(periods["enrolled"])
+    assert (periods["enrolled"][0], periods["enrolled"][-1]) == (True, False)
+    assert periods["starts_at"][0].endswith("T00:00:00Z")
 
 
 @pytest.mark.parametrize("format_", ["csv", "parquet"])
@@ -119,7 +225,7 @@ def test_the_ledger_matches_the_served_one_and_observed_days_import_again(store)
     assert load(store, export_file(store, "x", ExportOptions(what="trajectories"))).unchanged == 12
 
 
-@pytest.mark.parametrize("what", ["ledger", "trajectories"])
+@pytest.mark.parametrize("what", ["ledger", "periods", "trajectories"])
 def test_an_experiment_without_days_exports_its_header(store, what):
     frame = pl.read_csv(export_file(store, "x", ExportOptions(what=what)))
     assert frame.is_empty()

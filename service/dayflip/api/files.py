@@ -29,7 +29,7 @@ BINARY = {"schema": {"type": "string", "format": "binary"}}
 FILE_BODY = {
     "requestBody": {
         "required": True,
-        "description": "The file itself, not a form: CSV, Parquet, xlsx or JSON Lines.",
+        "description": "The file itself, not a form: CSV, Parquet, xlsx or JSON.",
         "content": {"application/octet-stream": BINARY},
     }
 }
@@ -66,7 +66,7 @@ async def import_days(
 async def export_days(
     name: ExperimentId, options: Annotated[ExportOptions, Query()], service: Service, caller: Reader
 ) -> Response:
-    """The ledger, or the trajectories in the form that an import reads."""
+    """The ledger, its periods, or the trajectories in the form that an import reads."""
     await service.experiment(name)
     content = await within_limits(service, partial(_export, _opener(service), name, options))
     filename = quote(f"{name}-{options.what}.{options.format}", safe="")

@@ -22,7 +22,7 @@ from dayflip.tables.layout import ExportOptions
 def command(
     experiment: str, file: Path, force: bool, url: str | None, key: str | None, **values: Any
 ) -> None:
-    """Write EXPERIMENT's ledger or trajectories to FILE (.csv or .parquet), or print them."""
+    """Write EXPERIMENT's ledger, periods or steps to FILE (.csv or .parquet), or print them."""
     suffix = file.suffix.lower().removeprefix(".")
     options = parse(ExportOptions, {**values, "format": values["format"] or suffix or None})
     if file.is_file() and not force:

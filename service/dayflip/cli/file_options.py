@@ -85,6 +85,7 @@ def show_reading(console: Console, reading: Reading) -> None:
     for label, names in {
         "Time": reading.time_columns,
         "Market": [reading.market_column] if reading.market_column else [],
+        "Arm": [reading.arm_column] if reading.arm_column else [],
         "Reward": used[:1],
         "Other columns": used[1:],
         "Not used": reading.unused_columns,

@@ -1,14 +1,25 @@
 """A file's days, stored in an experiment: all of them or none."""
 
+from datetime import date
+
+import numpy as np
+
 from dayflip.design.days import Day
+from dayflip.design.timetable import timetable
 from dayflip.design.trajectory import named
+from dayflip.errors import InvalidError
 from dayflip.experiments import observing, reading
 from dayflip.experiments.config import Config
 from dayflip.experiments.observing import Report
 from dayflip.experiments.records import Imported
+from dayflip.experiments.snapshot import Snapshot
+from dayflip.experiments.state import Experiment
+from dayflip.stats.arrays import Ints
 from dayflip.storage.database import Database
-from dayflip.tables.days import cut_days
+from dayflip.tables.arms import ELSEWHERE, NO_ARM, NO_COLUMN
+from dayflip.tables.days import Days, cut_days
 from dayflip.tables.layout import MAX_CELLS, ImportOptions
+from dayflip.tables.steps import wall_times
 from dayflip.tables.table import read_table
 
 
@@ -18,16 +29,12 @@ def import_file(
     config = reading.experiment(database, name).config
     table = read_table(content, options, max_cells=MAX_CELLS)
     renamed = dict(_pair(config, text) for text in options.column)
-    series, ran, account = cut_days(table, config, options, renamed, max_cells=observing.MAX_VALUES)
-    for day in reading.snapshot(database, name).days if ran else ():
-        # A day stored without an arm is taken to have run as told, so saying so changes nothing.
-        if day.ran is None and ran.get((day.market, day.day)) == told(config, day):
-            del ran[day.market, day.day]
-    arms = {place: config.arms[action] for place, action in ran.items()}
+    days = cut_days(table, config, options, renamed, max_cells=observing.MAX_VALUES)
+    ran = _arms_to_record(reading.snapshot(database, name), days) if days.arms else {}
     reports = [
-        Report(day, named(config, trajectory), market, arms.get((market, day)))
-        for market, days in series.items()
-        for day, trajectory in days.items()
+        Report(day, named(config, trajectory), market, ran.get((market, day)))
+        for market, trajectories in days.series.items()
+        for day, trajectory in trajectories.items()
     ]
     receipt = observing.record(
         database,
@@ -39,15 +46,67 @@ def import_file(
         dry_run=options.dry_run,
     )
     return Imported(
-        **{**dict(receipt), "ignored_columns": account.unused_columns},
+        **{**dict(receipt), "ignored_columns": days.reading.unused_columns},
         dry_run=options.dry_run,
-        reading=account,
+        reading=days.reading,
     )
 
 
-def told(config: Config, day: Day) -> int:
-    """The action that the platform was told to run."""
-    return day.draw.action if day.draw and not config.aa else 0
+def told(experiment: Experiment, day: Day, length: int) -> Ints:
+    """The action that the platform was told to run at each of a day's `length` steps.
+
+    It is `NO_ARM` after a stop, when the platform runs whatever is being served.
+    """
+    if day.draw is None:
+        return np.zeros(length, np.int64)
+    slots = experiment.config.clocks[day.market].slots(day.day)
+    actions = timetable(experiment.config, experiment.expected_rhythm, day, outside=NO_ARM).actions
+    if length == len(slots):
+        return actions
+    # A day on which the clocks changed may be sent with the steps of an ordinary one.
+    ordinary = np.full(length, NO_ARM)
+    ordinary[slots] = actions
+    return ordinary
+
+
+def _arms_to_record(snapshot: Snapshot, days: Days) -> dict[tuple[str, date], str]:
+    """The file's arms are checked step by step. A day may have run another arm only as a whole."""
+    experiment, config = snapshot.experiment, snapshot.experiment.config
+    stored = {(day.market, day.day): day for day in snapshot.days}
+    ran = {}
+    for place, actions in days.arms.items():
+        day = stored.get(place) or Day(*place, None)
+        expected = told(experiment, day, len(actions))
+        said = (actions != NO_ARM) & (expected != NO_ARM)
+        wrong = np.flatnonzero(said & (actions != expected))
+        uniform = len(set(actions[said].tolist())) == 1
+        if len(wrong) and not (day.draw and uniform):
+            raise _wrong_arm(config, days.reading.arm_column, day, actions, expected, wrong[0])
+        # A day stored without an arm is taken to have run as told, so saying so changes nothing.
+        if uniform and (len(wrong) or day.ran is not None):
+            ran[place] = config.arms[actions[said][0]]
+    return ran
+
+
+def _wrong_arm(
+    config: Config, column: str | None, day: Day, actions: Ints, expected: Ints, step: int
+) -> InvalidError:
+    when = wall_times(config.clocks[day.market], day.day, len(actions))[step].item()
+    place = f"at {when:%Y-%m-%d %H:%M}" + f" in {day.market!r}" * (len(config.markets) > 1)
+    says = f"Column {column!r} says that {config.arms[actions[step]]!r} ran {place}"
+    if day.draw is None:
+        return InvalidError(
+            f"{says}, but this experiment did not assign that day, and history must be all under"
+            f" {config.arms[0]}. {ELSEWHERE}",
+            "arm_column",
+        )
+    return InvalidError(
+        f"{says}, but {config.arms[expected[step]]!r} was assigned. Check the file's time zone,"
+        " and that each time marks the start of its step. If the platform did stray, set"
+        f" `arm_column` to {NO_COLUMN} to store the day as it was assigned. For a test that was"
+        " assigned elsewhere, use `dayflip analyze`.",
+        "arm_column",
+    )
 
 
 def _pair(config: Config, text: str) -> tuple[str, str]:

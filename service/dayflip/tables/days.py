@@ -13,6 +13,7 @@ from dayflip.design.trajectory import MAX_MAGNITUDE, aligned, mostly_missing
 from dayflip.errors import InvalidError, TooLargeError, listed
 from dayflip.fields import FIRST_DAY, LAST_DAY, MINUTES_A_DAY
 from dayflip.stats.arrays import Floats, Ints
+from dayflip.tables.arms import ELSEWHERE, NO_ARM, find_arm_column, read_actions
 from dayflip.tables.combining import spread_rows
 from dayflip.tables.layout import Layout, MarketReading, Reading
 from dayflip.tables.markets import find_market_column, rows_by_market
@@ -21,13 +22,11 @@ from dayflip.tables.table import Table
 from dayflip.tables.timestamps import read_timestamps
 from dayflip.tables.zones import in_zone, is_local
 
-ACTIONS = {"control": 0, "treatment": 1, "0": 0, "1": 1}
-
 
 class Days(NamedTuple):
     series: dict[str, dict[date, Floats]]
-    ran: dict[tuple[str, date], int]
-    """The action of each day for which a column called arm gives one."""
+    arms: dict[tuple[str, date], Ints]
+    """Where a column gives them, the actions at each step of a market's day, or `NO_ARM`."""
     reading: Reading
 
 
@@ -40,7 +39,9 @@ def cut_days(
     max_cells: float = math.inf,
 ) -> Days:
     """`renamed` gives the file's name for an experiment's column, or "" if the file has none."""
-    timestamps = read_timestamps(table, layout.time, layout.hour)
+    clocks = [clock for m, clock in setup.clocks.items() if m == layout.market]
+    zones = {clock.zone.key for clock in clocks or setup.clocks.values()}
+    timestamps = read_timestamps(table, layout.time, layout.hour, zones, layout.file_timezone)
     _check_spacing(setup, timestamps.times)
     renamed = {**(renamed or {}), **({setup.reward: layout.reward} if layout.reward else {})}
     sources = _sources(table, setup, renamed)
@@ -50,8 +51,9 @@ def cut_days(
         if layout.market_column
         else find_market_column(table, free, [layout.market] if layout.market else [*setup.clocks])
     )
-    arm_column = table.find("arm") if "arm" in table and table.find("arm") in free else None
-    unused = [name for name in free if name not in (market_column, arm_column)]
+    free = [name for name in free if name != market_column]
+    arm_column = find_arm_column(table, free, setup.arms, market_column, layout.arm_column)
+    unused = [name for name in free if name != arm_column]
 
     cutter = _Cutter(table, setup, layout, timestamps.times, sources, arm_column, max_cells)
     if absent := [name for name in setup.columns if name not in sources]:
@@ -78,13 +80,14 @@ def cut_days(
         steps=setup.steps,
         time_columns=timestamps.columns,
         market_column=market_column,
+        arm_column=arm_column,
         columns=sources,
         unused_columns=unused,
         empty_cells={sources[n]: gaps[setup.columns[n]] for n in sources if gaps[setup.columns[n]]},
         markets=[summarise(setup, market, days) for market, days in series.items()],
-        notes=list(dict.fromkeys(cutter.notes)),
+        notes=list(dict.fromkeys([*table.notes, *cutter.notes])),
     )
-    return Days(series, cutter.ran, reading)
+    return Days(series, cutter.arms, reading)
 
 
 def _sources(table: Table, setup: Setup, renamed: Mapping[str, str]) -> dict[str, str]:
@@ -132,19 +135,12 @@ class _Cutter:
         self.table, self.setup, self.layout, self.times = table, setup, layout, times
         self.cells_left = max_cells
         self.notes: list[str] = []
-        self.ran: dict[tuple[str, date], int] = {}
+        self.arms: dict[tuple[str, date], Ints] = {}
         self.values = np.full((len(setup.columns), len(table)), np.nan)
         for name, source in sources.items():
             self.values[setup.columns[name]] = numbers = table.numbers(source)
             table.refuse(table.column(source), abs(numbers) > MAX_MAGNITUDE, "is too large")
-        self.actions = np.full(len(table), -1)
-        if arm_column:
-            arms = table.text(arm_column)
-            actions = arms.str.to_lowercase().replace_strict(ACTIONS, default=None)
-            table.refuse(
-                arms, actions.is_null() & arms.is_not_null(), "is not control or treatment"
-            )
-            self.actions = actions.fill_null(-1).to_numpy()
+        self.actions = read_actions(table, arm_column, setup.arms) if arm_column else None
 
     def cut(self, market: str, rows: Ints) -> dict[date, Floats]:
         clock = self.setup.clocks[market]
@@ -166,7 +162,6 @@ class _Cutter:
             self.notes.append(f"{market}: {(~inside).sum():,} rows lie outside the day's steps.")
         rows, index, ends = rows[inside], index[inside], lengths.cumsum()
         cells = (ends - lengths)[index] + placed.steps[inside]
-        self._note_arms(market, days, rows, index)
         trajectories = np.split(self._spread(rows, cells, ends[-1]), ends[:-1], axis=1)
         cut = dict(zip(days, trajectories, strict=True))
         today = clock.day_at(datetime.now(UTC))
@@ -174,7 +169,11 @@ class _Cutter:
         if days[-1] == today and np.isnan(cut[today][0, -1]):
             self.notes.append(f"{market}: {today} is not over, and was left out.")
             del cut[today]
-        return {day: values for day, values in cut.items() if not np.isnan(values[0]).all()}
+        cut = {day: values for day, values in cut.items() if not np.isnan(values[0]).all()}
+        if self.actions is not None:
+            arms = np.split(self._arms(self.actions[rows], rows, cells, ends[-1]), ends[:-1])
+            self.arms |= {(market, d): a for d, a in zip(days, arms, strict=True) if d in cut}
+        return cut
 
     def _times(self, rows: Ints) -> pl.Series:
         times = self.times.gather(rows)
@@ -211,16 +210,17 @@ class _Cutter:
         values, combine = self.values[:, rows], self.layout.combine
         return spread_rows(values, cells, size, self.setup, combine, name_rows, self.notes)
 
-    def _note_arms(self, market: str, days: list[date], rows: Ints, index: Ints) -> None:
-        actions = self.actions[rows]
-        control, treated = (set(index[actions == action].tolist()) for action in (0, 1))
-        if both := control & treated:
+    def _arms(self, actions: Ints, rows: Ints, cells: Ints, size: int) -> Ints:
+        """The rows' actions at their cells."""
+        by_step = np.full(size, NO_ARM)
+        np.maximum.at(by_step, cells, actions)
+        if len(odd := np.flatnonzero((actions != NO_ARM) & (actions != by_step[cells]))):
             raise InvalidError(
-                f"{days[min(both)]} has rows of both arms in {market!r}. A day runs one arm: check"
-                " the file's time zone and the hour at which the day turns.",
-                "arm",
+                f"Row {self.table.row(rows[odd[0]])} falls in a step that also has a row of another"
+                f" arm, but a step runs one arm. Check the file's time zone. {ELSEWHERE}",
+                "arm_column",
             )
-        self.ran |= {(market, days[i]): int(i in treated) for i in control | treated}
+        return by_step
 
 
 def summarise(setup: Setup, market: str, days: dict[date, Floats]) -> MarketReading:

@@ -1,6 +1,7 @@
 """A history file on its own, with the experiment that its columns and spacing imply."""
 
 import math
+import re
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -9,19 +10,22 @@ import polars as pl
 from pydantic import ValidationError
 
 from dayflip.design.setup import MAX_COVARIATES, MAX_MARKETS, Setup
-from dayflip.design.trajectory import MAX_MAGNITUDE
+from dayflip.design.trajectory import rearranged
 from dayflip.errors import InvalidError, listed
 from dayflip.fields import MINUTES_A_DAY
-from dayflip.stats.arrays import Floats, Ints, present_mean
+from dayflip.stats.arrays import Floats
+from dayflip.tables.arms import NO_COLUMN, holds_arms
 from dayflip.tables.days import cut_days
+from dayflip.tables.giveaways import giveaways
 from dayflip.tables.layout import HistoryOptions, Reading
 from dayflip.tables.markets import find_market_column, rows_by_label
+from dayflip.tables.rewards import find_reward
 from dayflip.tables.table import Table, plain_name
-from dayflip.tables.timestamps import read_timestamps
+from dayflip.tables.timestamps import find_time, read_timestamps
 from dayflip.tables.zones import in_zone, is_local, wall_clock
 
-# Weather and calendars leave far more of a market's unusual movement unexplained than this.
-OUTCOME_SHARE = 0.9
+UNNAMED = re.compile(r"column \d+|Unnamed: \d+|__index_level_\d+__|index|\.\.\.1")
+"""What a frame's row numbers are called once they have been saved."""
 
 
 class History(NamedTuple):
@@ -32,8 +36,11 @@ class History(NamedTuple):
 
 def read_history(table: Table, options: HistoryOptions, *, max_cells: float = math.inf) -> History:
     """A file of `timestamp, reward, covariates...`, with or without markets, needs no options."""
-    timestamps = read_timestamps(table, options.time, options.hour)
+    time = options.time or find_time(table)
+    zone = options.timezone or table.zone(time) or "UTC"
+    timestamps = read_timestamps(table, time, options.hour, [zone], options.file_timezone)
     free = [name for name in table.columns if name not in timestamps.columns]
+    free = [name for name in free if not _numbers_rows(table, name)] or free
     market_column = _market_column(table, options, free, timestamps.times)
     groups = rows_by_label(table, market_column) if market_column else {}
     if options.market:
@@ -41,54 +48,91 @@ def read_history(table: Table, options: HistoryOptions, *, max_cells: float = ma
             m: rows for m, rows in groups.items() if plain_name(m) == plain_name(options.market)
         }
     groups = groups or {options.market or "default": np.arange(len(table))}
-    free = [name for name in free if name != market_column]
-
-    reward = table.find(options.reward or _reward(table, free, timestamps.columns[0]))
-    others = [name for name in free if name != reward]
+    per = options.per and table.find(options.per)
+    named = [*_named(table, options.covariates), *_named(table, options.safe_covariates)]
+    free = [name for name in free if name not in (market_column, per, *named)]
 
     notes: list[str] = []
-    if options.covariates is not None:
-        names = [name.strip() for name in options.covariates.split(",")]
-        covariates = [table.find(name) for name in names if name.lower() not in ("", "none")]
-    elif plain_name(reward) == "reward" or free[:1] == [reward]:
-        covariates = _covariates(table, reward, others, timestamps.times, [*groups.values()], notes)
-    else:
-        covariates = []
+    unclaimed = [name for name in free if plain_name(name) != plain_name(options.reward or "")]
+    arms = [name for name in unclaimed if holds_arms(table, name, [], market_column)]
+    if options.arm_column:
+        arms = _named(table, options.arm_column)
+    if arms:
+        free = [name for name in free if name not in arms]
+        notes.append(
+            f"{listed(arms)} may hold the arms of a test, whose effect counts as noise here. To"
+            " analyse that test, use `dayflip analyze`."
+        )
+    reward = table.find(
+        options.reward
+        or find_reward(table, free, table.find(time), timestamps.times, market_column)
+    )
+    covariates = list(dict.fromkeys(named))
+    if options.covariates is None and (plain_name(reward) == "reward" or free[:1] == [reward]):
+        covariates += _covariates(table, [name for name in free if name != reward], notes)
+    elif options.covariates is None and not covariates:
         notes.append("No covariates were used. Name some, such as weather, to shorten the test.")
     try:
         setup = Setup(
             id="history",
             reward=reward,
+            per=per,
             covariates=covariates,
             markets=[{"id": market} for market in groups],
-            timezone=options.timezone,
-            **_steps(timestamps.times, options),
+            timezone=zone,
+            **_steps(timestamps.times, zone, options),
         )
     except ValidationError as error:
         problem = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise InvalidError(
             f"The file's markets and columns make no experiment: {problem}."
         ) from None
-    layout = options.model_copy(update={"market_column": market_column})
-    series, _, reading = cut_days(table, setup, layout, max_cells=max_cells)
+    found = {"time": time, "market_column": market_column, "arm_column": NO_COLUMN}
+    series, _, reading = cut_days(
+        table, setup, options.model_copy(update=found), max_cells=max_cells
+    )
     setup = Setup(**{**setup.model_dump(), "markets": [{"id": market} for market in series]})
-    return History(setup, series, reading.model_copy(update={"notes": reading.notes + notes}))
+    reading = reading.model_copy(update={"notes": reading.notes + notes})
+    return without_giveaways(
+        History(setup, series, reading), _named(table, options.safe_covariates)
+    )
 
 
-def _reward(table: Table, free: list[str], time: str) -> str:
-    """The column called reward, the only one, or the first after the time if it is no label."""
-    if "reward" in table:
-        return "reward"
-    if len(free) == 1:
-        return free[0]
-    if (
-        free
-        and table.columns.index(time) < table.columns.index(free[0])
-        and table.holds_numbers(free[0])
-        and table.column(free[0]).drop_nulls().n_unique() > 2
-    ):
-        return free[0]
-    raise InvalidError(f"Set the option reward to one of: {listed(free, 40)}.", "reward")
+def without_giveaways(history: History, safe: list[str]) -> History:
+    """Named or not, a covariate that gives the reward away is dropped unless it is `safe`."""
+    before, series, reading = history
+    dropped = giveaways(before, series, safe)
+    kept = [name for name in before.covariates if name not in dropped]
+    notes = [
+        f"{name!r} follows the reward too closely to be safe from the policy, and was not used."
+        " If the policy cannot change it, name it in `safe_covariates`."
+        for name in dropped
+    ]
+    if kept:
+        notes.append(f"The policy must have no effect on {listed(kept, 40)}.")
+    setup = Setup(**{**before.model_dump(), "covariates": kept})
+    old, new = list(before.columns), list(setup.columns)
+    series = {
+        market: {day: rearranged(values, old, new) for day, values in days.items()}
+        for market, days in series.items()
+    }
+    account = {
+        "columns": {name: column for name, column in reading.columns.items() if name in new},
+        "unused_columns": [*reading.unused_columns, *dropped],
+        "notes": reading.notes + notes,
+    }
+    return History(setup, series, reading.model_copy(update=account))
+
+
+def _named(table: Table, option: str | None) -> list[str]:
+    names = [name.strip() for name in (option or "").split(",")]
+    return [table.find(name) for name in names if name.lower() not in ("", "none")]
+
+
+def _numbers_rows(table: Table, name: str) -> bool:
+    if not UNNAMED.fullmatch(name):
+        return False
+    return table.sample(name).cast(pl.String).str.contains(r"^\d+(\.0)?$").all()
 
 
 def _market_column(
@@ -111,12 +155,12 @@ def _market_column(
     return candidates[0] if len(candidates) == 1 else None
 
 
-def _steps(times: pl.Series, options: HistoryOptions) -> dict[str, Any]:
+def _steps(times: pl.Series, zone: str, options: HistoryOptions) -> dict[str, Any]:
     """The usual gap between rows is a step, and a market that closes turns its day as it opens."""
     if options.file_timezone and is_local(times):
         times = in_zone(times, options.file_timezone, in_order=False)
     if not is_local(times):
-        times = wall_clock(times, options.timezone)
+        times = wall_clock(times, zone)
     minutes = np.unique((times.drop_nulls().dt.epoch("s").to_numpy() + 1) // 60)
     gaps, counts = np.unique(np.diff(minutes), return_counts=True)
     step = min(int(gaps[counts.argmax()]), MINUTES_A_DAY) if len(gaps) else MINUTES_A_DAY
@@ -136,57 +180,18 @@ def _steps(times: pl.Series, options: HistoryOptions) -> dict[str, Any]:
     }
 
 
-def _covariates(
-    table: Table,
-    reward: str,
-    names: list[str],
-    times: pl.Series,
-    markets: list[Ints],
-    notes: list[str],
-) -> list[str]:
-    """The columns of numbers, but for those that give the reward away.
-
-    A replay lifts only the reward. Orders beside revenue would predict it almost exactly, and
-    promise a short test, though in a real one the policy moves them too.
-    """
-    columns = {}
+def _covariates(table: Table, names: list[str], notes: list[str]) -> list[str]:
+    """The columns that hold only numbers."""
+    numeric = []
     for name in names:
         try:
-            columns[name] = table.numbers(name)
+            table.numbers(name)
         except InvalidError as error:
             notes.append(f"Not used as a covariate. {error.detail}")
-    if len(columns) > MAX_COVARIATES:
+        else:
+            numeric.append(name)
+    if len(numeric) > MAX_COVARIATES:
         raise InvalidError(
             f"Set the option covariates to at most {MAX_COVARIATES} of the columns.", "covariates"
         )
-    # Larger values are refused later, with their row.
-    values = np.clip([table.numbers(reward), *columns.values()], -MAX_MAGNITUDE, MAX_MAGNITUDE)
-    time_of_day = times.dt.time().to_physical().to_numpy()
-    unusual = np.hstack([_unusual(values[:, rows], time_of_day[rows]) for rows in markets])
-    products = unusual @ unusual.T
-    kept = dict(enumerate(columns, 1))
-    while kept and (outcome := _gives_away(products, list(kept), unusual.shape[1])):
-        notes.append(
-            f"{kept.pop(outcome)!r} follows the reward too closely to be safe from the policy, and"
-            " was not used. If it is safe, name it in the option covariates."
-        )
-    if kept:
-        notes.append(f"The policy must have no effect on {listed([*kept.values()], 40)}.")
-    return list(kept.values())
-
-
-def _unusual(values: Floats, time_of_day: Ints) -> Floats:
-    """Departures from the mean at the same time of day; zero where missing."""
-    order = np.argsort(time_of_day, kind="stable")
-    parts = np.split(values[:, order], np.flatnonzero(np.diff(time_of_day[order])) + 1, axis=1)
-    return np.nan_to_num(np.hstack([part - present_mean(part, 1)[:, None] for part in parts]))
-
-
-def _gives_away(products: Floats, columns: list[int], rows: int) -> int | None:
-    """The weightiest of `columns`, if together they explain nearly all of column 0."""
-    scale = np.sqrt(np.diag(products)).clip(1e-300)
-    correlation = products / scale / scale[:, None]
-    slopes = np.linalg.lstsq(correlation[np.ix_(columns, columns)], correlation[columns, 0])[0]
-    parts = slopes * correlation[columns, 0]
-    unexplained = (1 - parts.sum()) * rows / max(rows - len(columns), 1)
-    return columns[parts.argmax()] if unexplained < 1 - OUTCOME_SHARE else None
+    return numeric

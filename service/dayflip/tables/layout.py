@@ -23,6 +23,9 @@ class Layout(Dialect):
     reward: str | None = Field(None, description="The column that holds the reward.")
     market_column: str | None = Field(None, description="The column of markets.")
     market: str | None = Field(None, description="Read this market only.")
+    arm_column: str | None = Field(
+        None, description="The column that says which arm ran, or none if no column does."
+    )
     file_timezone: Zone | None = Field(
         None, description="The zone of times without an offset, if not each market's own."
     )
@@ -47,8 +50,10 @@ class ImportOptions(Layout):
 
 
 class ExportOptions(Settings):
-    what: Literal["ledger", "trajectories"] = Field(
-        "ledger", description="A row for each assigned day, or for each step of every stored day."
+    what: Literal["ledger", "periods", "trajectories"] = Field(
+        "ledger",
+        description="A row for each assigned day, for each of their periods, or for each step of"
+        " every stored day.",
     )
     format: Literal["csv", "parquet"] = Field("csv", description="The format of the file.")
     market: Name | None = Field(None, description="Write this market only.")
@@ -77,6 +82,7 @@ class Reading(Record):
     steps: int
     time_columns: list[str]
     market_column: str | None
+    arm_column: str | None = None
     columns: dict[str, str]
     """The file's column behind each of the experiment's."""
     unused_columns: list[str]
@@ -94,10 +100,21 @@ class HistoryOptions(Layout):
         description="Columns that the policy cannot change, separated by commas, or none. By"
         " default, the numbers that follow the timestamp and the reward.",
     )
+    safe_covariates: str | None = Field(
+        None,
+        description="Covariates to use even if they predict the reward almost exactly, such as a"
+        " forecast made the day before.",
+    )
+    per: str | None = Field(
+        None, description="A column that makes the reward a ratio of totals: trips per requests."
+    )
     steps: int | None = Field(
         None, ge=1, le=MINUTES_A_DAY, description="Steps a day, if not one for each row."
     )
-    timezone: Zone = Field("UTC", description="The zone in which the day turns.")
+    timezone: Zone | None = Field(
+        None,
+        description="The zone in which the day turns: UTC, unless the column of times carries one.",
+    )
     day_starts_at: ClockTime | None = Field(
         None, description="Local time at which the day turns, such as 04:00."
     )

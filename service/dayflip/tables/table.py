@@ -75,6 +75,16 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
+def name_words(name: str) -> list[str]:
+    """The words of a column's name.
+
+    >>> name_words("StoreID"), name_words("is_treated (1)")
+    (['store', 'id'], ['is', 'treated', '1'])
+    """
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
+    return re.findall(r"[^\W_]+", spaced.casefold())
+
+
 @contextmanager
 def reading(what: str = "The file cannot be read as a table") -> Iterator[None]:
     try:
