@@ -2,20 +2,9 @@
 
 from dayflip.api.access import LOCAL
 from dayflip.api.routing import Reader, new_router, open_to_limited_keys
-from dayflip.fields import Record
-from dayflip.storage.keys import Scope
+from dayflip.experiments.records import KeyInfo
 
 router = new_router("operations")
-
-
-class KeyInfo(Record):
-    name: str
-    """As the audit trail gives it."""
-    scope: Scope
-    experiments: list[str] | None
-    """Those that the key is limited to; null if it covers all."""
-    keyless: bool
-    """The server has no keys yet, so any caller on its own machine may do anything."""
 
 
 @router.get("/key")

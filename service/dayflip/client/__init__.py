@@ -1,9 +1,10 @@
 """Clients of the service: `Client`, and `AsyncClient` with the same methods to await.
 
-Each call is written once, in `dayflip.calls`; a client only sends its requests and pauses.
+Each call is written once, as steps; a client only sends its requests and pauses.
 """
 
 import asyncio
+import threading
 from collections.abc import Callable, Coroutine
 from functools import wraps
 from time import sleep
@@ -11,8 +12,9 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx
 
-from dayflip.client.calls import Calls, Session, TodaysArm
-from dayflip.client.sending import Steps
+from dayflip.client.known import TodaysArm
+from dayflip.client.sending import NETWORK_ERRORS, Aside, Steps
+from dayflip.client.session import Calls, Session
 
 __all__ = ["AsyncClient", "Client", "TodaysArm"]
 
@@ -25,21 +27,7 @@ def _blocking(
 ) -> Callable[Concatenate["Client", P], T]:
     @wraps(call)
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        steps = call(self._calls, *args, **kwargs)
-        outcome: Any = None
-        while True:
-            try:
-                step = steps.send(outcome)
-            except StopIteration as done:
-                value: T = done.value
-                return value
-            try:
-                if isinstance(step, float):
-                    sleep(step)
-                else:
-                    outcome = self._http.request(**step)
-            except httpx.RequestError as error:
-                outcome = error
+        return self._run(call(self._calls, *args, **kwargs))
 
     return method
 
@@ -49,21 +37,7 @@ def _awaiting(
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
     @wraps(call)
     async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        steps = call(self._calls, *args, **kwargs)
-        outcome: Any = None
-        while True:
-            try:
-                step = steps.send(outcome)
-            except StopIteration as done:
-                value: T = done.value
-                return value
-            try:
-                if isinstance(step, float):
-                    await asyncio.sleep(step)
-                else:
-                    outcome = await self._http.request(**step)
-            except httpx.RequestError as error:
-                outcome = error
+        return await self._run(call(self._calls, *args, **kwargs))
 
     return method
 
@@ -83,23 +57,65 @@ class Client(Session):
     def __exit__(self, *error: object) -> None:
         self.close()
 
+    def _run(self, steps: Steps[T]) -> T:
+        outcome: Any = None
+        while True:
+            try:
+                step = steps.send(outcome)
+            except StopIteration as done:
+                value: T = done.value
+                return value
+            if isinstance(step, Aside):
+                thread = threading.Thread(target=self._run_aside, args=[step.steps], daemon=True)
+                thread.start()
+                thread.join(step.wait)
+                outcome = not thread.is_alive()
+            elif isinstance(step, float):
+                sleep(step)
+            else:
+                try:
+                    outcome = self._http.request(**step)
+                except NETWORK_ERRORS as error:
+                    outcome = error
+
+    def _run_aside(self, steps: Steps[None]) -> None:
+        try:
+            self._run(steps)
+        except Exception:
+            # Closing the client breaks off whatever it was doing in the background.
+            if not self._http.is_closed:
+                raise
+        finally:
+            steps.close()
+
     create = _blocking(Calls.create)
     experiment = _blocking(Calls.experiment)
     experiments = _blocking(Calls.experiments)
+    amend = _blocking(Calls.amend)
+    copy = _blocking(Calls.copy)
     stop = _blocking(Calls.stop)
-    add_history = _blocking(Calls.add_history)
+    archive = _blocking(Calls.archive)
+    unarchive = _blocking(Calls.unarchive)
+    delete = _blocking(Calls.delete)
     assign = _blocking(Calls.assign)
     assign_all = _blocking(Calls.assign_all)
+    schedule = _blocking(Calls.schedule)
+    add_history = _blocking(Calls.add_history)
     observe = _blocking(Calls.observe)
     observe_all = _blocking(Calls.observe_all)
+    import_days = _blocking(Calls.import_days)
+    export_days = _blocking(Calls.export_days)
+    stored_day = _blocking(Calls.stored_day)
+    exclude = _blocking(Calls.exclude)
+    include = _blocking(Calls.include)
+    withdraw = _blocking(Calls.withdraw)
     ate = _blocking(Calls.ate)
     ledger = _blocking(Calls.ledger)
     timeline = _blocking(Calls.timeline)
     profiles = _blocking(Calls.profiles)
-    stored_day = _blocking(Calls.stored_day)
-    exclude = _blocking(Calls.exclude)
-    include = _blocking(Calls.include)
+    plan = _blocking(Calls.plan)
     audit = _blocking(Calls.audit)
+    key_info = _blocking(Calls.key_info)
     request = _blocking(Calls.request)
 
 
@@ -108,8 +124,12 @@ class AsyncClient(Session):
 
     def _open(self, **options: Any) -> None:
         self._http = httpx.AsyncClient(**options)
+        self._asides: set[asyncio.Task[None]] = set()
 
     async def close(self) -> None:
+        for task in self._asides:
+            task.cancel()
+        await asyncio.gather(*self._asides, return_exceptions=True)
         await self._http.aclose()
 
     async def __aenter__(self) -> Self:
@@ -118,21 +138,53 @@ class AsyncClient(Session):
     async def __aexit__(self, *error: object) -> None:
         await self.close()
 
+    async def _run(self, steps: Steps[T]) -> T:
+        outcome: Any = None
+        while True:
+            try:
+                step = steps.send(outcome)
+            except StopIteration as done:
+                value: T = done.value
+                return value
+            if isinstance(step, Aside):
+                self._asides.add(task := asyncio.create_task(self._run(step.steps)))
+                task.add_done_callback(self._asides.discard)
+                await asyncio.wait([task], timeout=step.wait)
+                outcome = task.done()
+            elif isinstance(step, float):
+                await asyncio.sleep(step)
+            else:
+                try:
+                    outcome = await self._http.request(**step)
+                except NETWORK_ERRORS as error:
+                    outcome = error
+
     create = _awaiting(Calls.create)
     experiment = _awaiting(Calls.experiment)
     experiments = _awaiting(Calls.experiments)
+    amend = _awaiting(Calls.amend)
+    copy = _awaiting(Calls.copy)
     stop = _awaiting(Calls.stop)
-    add_history = _awaiting(Calls.add_history)
+    archive = _awaiting(Calls.archive)
+    unarchive = _awaiting(Calls.unarchive)
+    delete = _awaiting(Calls.delete)
     assign = _awaiting(Calls.assign)
     assign_all = _awaiting(Calls.assign_all)
+    schedule = _awaiting(Calls.schedule)
+    add_history = _awaiting(Calls.add_history)
     observe = _awaiting(Calls.observe)
     observe_all = _awaiting(Calls.observe_all)
+    import_days = _awaiting(Calls.import_days)
+    export_days = _awaiting(Calls.export_days)
+    stored_day = _awaiting(Calls.stored_day)
+    exclude = _awaiting(Calls.exclude)
+    include = _awaiting(Calls.include)
+    withdraw = _awaiting(Calls.withdraw)
     ate = _awaiting(Calls.ate)
     ledger = _awaiting(Calls.ledger)
     timeline = _awaiting(Calls.timeline)
     profiles = _awaiting(Calls.profiles)
-    stored_day = _awaiting(Calls.stored_day)
-    exclude = _awaiting(Calls.exclude)
-    include = _awaiting(Calls.include)
+    plan = _awaiting(Calls.plan)
     audit = _awaiting(Calls.audit)
+    key_info = _awaiting(Calls.key_info)
     request = _awaiting(Calls.request)

@@ -2,20 +2,33 @@
 
 import random
 from collections.abc import Generator, Mapping
+from datetime import date
 from typing import Any, NamedTuple, TypeVar
 
 import httpx
 import numpy as np
 import orjson
+from pydantic import BaseModel, ValidationError
+from socksio import SOCKSError
 
 from dayflip.errors import DayflipError, InvalidError, UnavailableError
 
 T = TypeVar("T")
-Steps = Generator[dict[str, Any] | float, httpx.Response | httpx.RequestError, T]
-"""Yields requests to send, which are answered with their outcome, and seconds to pause."""
+Model = TypeVar("Model", bound=BaseModel)
+Steps = Generator["dict[str, Any] | float | Aside", Any, T]
+"""Yields requests to send, which are answered with their outcome, seconds to pause, and asides."""
 
 ERRORS = {error.status: error for error in DayflipError.__subclasses__()}
+NETWORK_ERRORS = httpx.RequestError, SOCKSError
+"""httpx lets through what a SOCKS proxy's garbled or broken-off reply raises."""
 NEVER_SENT = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout
+
+
+class Aside(NamedTuple):
+    """Steps that go on in the background. The answer is whether they ended within `wait`."""
+
+    steps: Steps[None]
+    wait: float
 
 
 class Patience(NamedTuple):
@@ -36,7 +49,7 @@ def send(
     attempt = 0
     while True:
         reply, pause = (yield request), random.uniform(0.05, 0.15) * 3**attempt
-        if isinstance(reply, httpx.RequestError):
+        if isinstance(reply, NETWORK_ERRORS):
             error: DayflipError = UnavailableError(
                 f"Cannot reach dayflip at {url}: {str(reply) or type(reply).__name__}."
             )
@@ -63,6 +76,11 @@ def _encoded(body: Any) -> bytes:
 
 def _plain(value: Any) -> Any:
     """orjson writes NaN as null, which is a missing step. It would do the same to an infinity."""
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
+    if isinstance(value, date):
+        # orjson refuses subclasses, such as pandas' Timestamp.
+        return value.isoformat()
     if hasattr(value, "__array__"):
         # Not asarray, which would send the numbers under a mask.
         value = np.asanyarray(value).tolist()
@@ -79,7 +97,25 @@ def _error_in(reply: httpx.Response) -> DayflipError:
     kind = (
         UnavailableError if reply.is_server_error else ERRORS.get(reply.status_code, DayflipError)
     )
-    if reply.headers.get("Content-Type") != "application/problem+json":
+    # A gateway may answer in the service's place, with any body at all.
+    try:
+        problem = _Problem.model_validate_json(reply.content)
+    except ValidationError:
         return kind(f"The server answered {reply.status_code} {reply.reason_phrase}.")
-    problem = reply.json()
-    return kind(problem["detail"], problem.get("field"))
+    return kind(problem.detail, problem.field)
+
+
+class _Problem(BaseModel):
+    detail: str
+    field: str | None = None
+
+
+def parsed(model: type[Model], reply: httpx.Response) -> Model:
+    """A success that is not dayflip's, such as a proxy's sign-in page, counts as an outage."""
+    try:
+        return model.model_validate_json(reply.content)
+    except ValidationError:
+        raise UnavailableError(
+            f"The reply from {reply.url.host} is not one of dayflip's. Check the URL, any proxy,"
+            " and that the server and the client are of the same version."
+        ) from None

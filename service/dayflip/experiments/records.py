@@ -128,6 +128,16 @@ class StoredDay(Record):
     """Oldest first."""
 
 
+class KeyInfo(Record):
+    name: str
+    """As the audit trail gives it."""
+    scope: Literal["read", "write", "admin"]
+    experiments: list[str] | None
+    """Those that the key is limited to; null if it covers all."""
+    keyless: bool
+    """The server has no keys yet, so any caller on its own machine may do anything."""
+
+
 class AuditEntry(Record):
     at: datetime
     actor: str

@@ -84,7 +84,7 @@ def read_timestamps(
 
 
 def find_time(table: Table) -> str:
-    dated = [name for name in table.columns if _looks_dated(table, name)]
+    dated = [name for name in table.columns if looks_dated(table, name)]
     if not dated and all(part in table for part in DATE_PARTS):
         return table.find("day")
     # A whole timestamp under an hour's name beats the date, which may be a business day.
@@ -109,7 +109,7 @@ def _is_day_of_month(table: Table, name: str) -> bool:
     )
 
 
-def _looks_dated(table: Table, name: str) -> bool:
+def looks_dated(table: Table, name: str) -> bool:
     top = table.sample(name)
     if top.dtype in (pl.Date, pl.Datetime):
         # A workbook stores a time of day as a moment in 1899.
