@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from inspect import getmembers, isfunction
 
 import numpy as np
@@ -17,8 +18,9 @@ from dayflip.client import AsyncClient, Client
 from dayflip.client.session import Calls
 from dayflip.errors import ConflictError, InvalidError, NotFoundError, UnavailableError
 from dayflip.experiments.config import Config
+from tests.alerts.receiver import Receiver
 from tests.markets import columns, day, play, settings
-from tests.servers import free_port
+from tests.servers import LOOPBACK, ThreadServer, free_port, wait_until
 
 
 def test_a_lost_reply_is_retried_and_counts_once(linked, pauses):
@@ -178,3 +180,17 @@ def test_an_experiment_is_amended_copied_rolled_out_and_deleted(server):
     with pytest.raises(NotFoundError):
         client.assign("pricing")
     assert client.key_info().keyless
+
+
+def test_alert_targets_are_added_tried_and_removed(sqlite_url):
+    server = ThreadServer(sqlite_url, watch=True, alert_networks=LOOPBACK)
+    with closing(server), closing(Receiver()) as receiver:
+        client = server.client
+        target = client.add_alert_target("On call", receiver.url, events=["experiment.stopped"])
+        assert [one.id for one in client.alert_targets()] == [target.id]
+        assert client.try_alert_target(target.id).delivered
+        client.create(settings())
+        client.stop("pricing")
+        assert wait_until(lambda: client.alerts("pricing"))[0].type == "experiment.stopped"
+        client.remove_alert_target(target.id)
+        assert client.alert_targets() == []

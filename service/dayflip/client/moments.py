@@ -40,7 +40,7 @@ def day_of(moment: date, clock: Clock | None = None) -> date | None:
         return moment
     if moment.time() == time():
         return moment.date()
-    return clock and clock.day_at(instant_of(moment, clock))
+    return clock.day_at(instant_of(moment, clock)) if clock else None
 
 
 def instant_of(moment: datetime, clock: Clock) -> datetime:

@@ -48,8 +48,9 @@ def send(
         request["headers"] = {"Content-Type": "application/json", **options.get("headers", {})}
     attempt = 0
     while True:
-        reply, pause = (yield request), random.uniform(0.05, 0.15) * 3**attempt
-        if isinstance(reply, NETWORK_ERRORS):
+        reply: httpx.Response | Exception = yield request
+        pause = random.uniform(0.05, 0.15) * 3**attempt
+        if isinstance(reply, Exception):
             error: DayflipError = UnavailableError(
                 f"Cannot reach dayflip at {url}: {str(reply) or type(reply).__name__}."
             )

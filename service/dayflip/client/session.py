@@ -6,6 +6,7 @@ from typing import Any
 
 import httpx
 
+from dayflip.client.alerts import AlertCalls
 from dayflip.client.days import DayCalls
 from dayflip.client.managing import ManagingCalls
 from dayflip.client.results import ResultCalls
@@ -15,7 +16,7 @@ from dayflip.settings import is_loopback
 DEFAULT_URL = "http://127.0.0.1:8000"
 
 
-class Calls(ManagingCalls, DayCalls, ResultCalls):
+class Calls(ManagingCalls, DayCalls, ResultCalls, AlertCalls):
     """Every call, written once for both clients."""
 
 
