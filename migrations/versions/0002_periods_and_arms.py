@@ -36,6 +36,7 @@ def upgrade() -> None:
     op.add_column(
         "markets", sa.Column("version", sa.BigInteger, nullable=False, server_default="0")
     )
+    op.add_column("markets", sa.Column("changed_at", sa.DateTime))
     op.create_index("ix_markets_market", "markets", ["market"])
     op.create_table(
         "deleted",
@@ -45,6 +46,10 @@ def upgrade() -> None:
     op.add_column("api_keys", sa.Column("experiments", sa.JSON(none_as_null=True)))
     _add_alerts()
     _rebuild_days()
+    op.execute(
+        "UPDATE markets SET changed_at ="
+        " (SELECT created_at FROM experiments WHERE experiments.id = markets.experiment)"
+    )
     op.execute(
         "UPDATE markets SET last_assigned = (SELECT max(day) FROM days WHERE actions IS NOT NULL"
         " AND days.experiment = markets.experiment AND days.market = markets.market)"

@@ -1,6 +1,6 @@
 """What the daily loop and the analysis answer, in Python and over HTTP alike."""
 
-from datetime import date
+from datetime import date, datetime
 from typing import Literal, Self
 
 from dayflip.design.setup import Direction
@@ -211,6 +211,16 @@ class WithoutExclusions(Effect):
     metrics: list[MetricEffect]
 
 
+class Amendment(Record):
+    at: datetime
+    actor: str
+    reason: str
+    after_launch: bool
+    """Whether a day had been drawn by then."""
+    changes: list[str]
+    """Each in a sentence."""
+
+
 class Result(Effect):
     experiment: str
     market: str | None
@@ -240,6 +250,8 @@ class Result(Effect):
     without_exclusions: Effect | None
     """The result with the excluded days put back; null if there are none."""
     warnings: list[HealthWarning]
+    amendments: list[Amendment] = []
+    """What was changed after the first draw, oldest first."""
 
 
 class TimelinePoint(Record):

@@ -3,9 +3,10 @@
 from datetime import UTC, date, datetime
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, create_model
 
 from dayflip.design.setup import MAX_MARKETS
+from dayflip.experiments.config import Config
 from dayflip.experiments.observing import Report
 from dayflip.fields import FIRST_DAY, LAST_DAY, MINUTES_A_DAY, Date, Name, Settings
 
@@ -139,6 +140,44 @@ class StopBody(Settings):
     reason: Reason | None = None
     serve: Name | None = None
     """The arm to answer from then on. Stop again with the baseline to turn it back at once."""
+
+
+def _any_settings(name: str) -> type[Settings]:
+    """A model with each of an experiment's settings, any of which may be left out."""
+    fields: dict[str, Any] = {
+        name: (
+            Annotated[field.annotation, *field.metadata, Field(description=field.description)],
+            Field(default_factory=lambda: None),
+        )
+        for name, field in Config.model_fields.items()
+    }
+    return create_model(name, __base__=Settings, **fields)
+
+
+class _Changes(_any_settings("AnySettings")):  # type: ignore[misc]
+    def changes(self) -> dict[str, Any]:
+        """The settings that were sent."""
+        return {
+            name: getattr(self, name) for name in self.model_fields_set & set(Config.model_fields)
+        }
+
+
+class AmendBody(_Changes):
+    """The settings to replace. A list, such as `metrics`, is sent whole."""
+
+    model_config = _example(carryover="1h", reason="Trips take up to an hour.")
+
+    reason: Reason
+
+
+class CopyBody(_Changes):
+    """The copy's `id`, and any settings in which it differs."""
+
+    model_config = _example(id="pricing-2", period="2d")
+
+    id: Name
+    history: Switch = True
+    """Copy the days of history too."""
 
 
 class ExclusionBody(Settings):

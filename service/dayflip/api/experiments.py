@@ -1,11 +1,11 @@
-"""Creating, listing and stopping experiments, and the audit trail."""
+"""An experiment's life, from its creation to its deletion, and the audit trail."""
 
 from typing import Annotated
 
 from fastapi import Query
 
 from dayflip.analysis.results import Result
-from dayflip.api.bodies import StopBody
+from dayflip.api.bodies import AmendBody, CopyBody, StopBody
 from dayflip.api.problems import declares
 from dayflip.api.routing import (
     Admin,
@@ -29,7 +29,7 @@ router = new_router("experiments")
 
 @router.post("/experiments", status_code=201, responses=declares(ConflictError))
 async def create_experiment(config: Config, service: Service, caller: Admin) -> ExperimentInfo:
-    return (await service.create(config, caller.name)).info()
+    return await service.info(await service.create(config, caller.name))
 
 
 @router.get("/experiments")
@@ -40,22 +40,28 @@ async def list_experiments(
     offset: Offset = 0,
     limit: Limit = 50,
     results: Annotated[bool, Query(description="Add each one's /ate, as `result`.")] = False,
+    archived: Annotated[bool, Query(description="List the archived ones instead.")] = False,
+    search: Annotated[
+        str | None, Query(max_length=100, pattern=r"^[^\x00]*$", description="Part of the id.")
+    ] = None,
 ) -> ExperimentPage:
     """Newest first."""
-    found, total = await service.read(reading.experiments, offset, limit, caller.experiments)
+    found, total = await service.read(
+        reading.experiments, offset, limit, caller.experiments, archived=archived, search=search
+    )
     infos = []
     for one in found:
         result = None
         if results:
             reply = await service.analysed(one.id, one.version, Readout.result, 0.95, None)
             result = Result.model_validate_json(reply)
-        infos.append(one.info().model_copy(update={"result": result}))
+        infos.append(one.model_copy(update={"result": result}))
     return ExperimentPage(experiments=infos, **paging(total, offset, limit))
 
 
 @router.get("/experiments/{id}", responses=declares(NotFoundError))
 async def get_experiment(name: ExperimentId, service: Service, caller: Reader) -> ExperimentInfo:
-    return (await service.experiment(name)).info()
+    return await service.info(await service.experiment(name))
 
 
 @router.post("/experiments/{id}/stop", responses=declares(NotFoundError))
@@ -72,7 +78,61 @@ async def stop_experiment(
         reason=body.reason,
         serve=body.serve,
     )
-    return stopped.info()
+    return await service.info(stopped)
+
+
+@router.patch("/experiments/{id}", responses=declares(NotFoundError, ConflictError))
+async def amend_experiment(
+    name: ExperimentId, body: AmendBody, service: Service, caller: Admin
+) -> ExperimentInfo:
+    """Change settings, on record. After the first draw, only those that leave the draws alone."""
+    amended = await service.change(
+        lifecycle.amend, name, caller.name, body.changes(), reason=body.reason
+    )
+    return await service.info(amended)
+
+
+@router.post(
+    "/experiments/{id}/copy", status_code=201, responses=declares(NotFoundError, ConflictError)
+)
+async def copy_experiment(
+    name: ExperimentId, body: CopyBody, service: Service, caller: Admin
+) -> ExperimentInfo:
+    """Create an experiment with this one's settings and history, and draws of its own."""
+    made = await service.write(
+        lifecycle.copy, name, caller.name, body.changes(), history=body.history
+    )
+    return await service.info(made)
+
+
+@router.post("/experiments/{id}/archive", responses=declares(NotFoundError, ConflictError))
+async def archive_experiment(name: ExperimentId, service: Service, caller: Admin) -> ExperimentInfo:
+    """Leave a stopped experiment out of the list. It still answers every call."""
+    return await service.info(
+        await service.change(lifecycle.set_archived, name, caller.name, archived=True)
+    )
+
+
+@router.post("/experiments/{id}/unarchive", responses=declares(NotFoundError))
+async def unarchive_experiment(
+    name: ExperimentId, service: Service, caller: Admin
+) -> ExperimentInfo:
+    return await service.info(
+        await service.change(lifecycle.set_archived, name, caller.name, archived=False)
+    )
+
+
+@router.delete(
+    "/experiments/{id}", status_code=204, responses=declares(NotFoundError, ConflictError)
+)
+async def delete_experiment(
+    name: ExperimentId,
+    service: Service,
+    caller: Admin,
+    confirm: Annotated[Name | None, Query(description="The id, if it holds any days.")] = None,
+) -> None:
+    """Erase an experiment for good. Its audit trail remains."""
+    await service.change(lifecycle.delete, name, caller.name, confirm=confirm)
 
 
 @router.get("/audit", responses=declares(NotFoundError))
@@ -84,7 +144,7 @@ async def audit_trail(
     offset: Offset = 0,
     limit: Limit = 100,
 ) -> AuditPage:
-    """Who created, stopped, revised or excluded what, and who made or revoked keys."""
+    """Who created, amended, stopped, revised or deleted what, and who made or revoked keys."""
     if experiment:
         caller.must_cover([experiment])
     return await service.read(reading.audit_trail, experiment, offset, limit, caller.experiments)

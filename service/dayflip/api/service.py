@@ -20,7 +20,7 @@ from dayflip.experiments import assigning, lifecycle, reading
 from dayflip.experiments.config import Config
 from dayflip.experiments.observing import Observation, record_each
 from dayflip.experiments.readout import Readout
-from dayflip.experiments.records import Receipt
+from dayflip.experiments.records import ExperimentInfo, Receipt
 from dayflip.experiments.rules.drawing import State, instant
 from dayflip.experiments.state import Experiment
 from dayflip.experiments.stored import CONFIG_BUDGET, config_weight
@@ -66,6 +66,9 @@ class ExperimentService:
         )
         self._experiments = Cache[Experiment](CONFIG_BUDGET, lambda one: config_weight(one.config))
         self._answers: LRUCache[Hashable, DayAnswers] = LRUCache(ANSWERS_BUDGET, DayAnswers.weight)
+        self._overlaps = Cache[Hashable](2000, lambda _: 1)
+        self._changes = 0
+        """Counts this worker's draws and changes, any of which may overlap any experiment."""
         self._analyses = Cache[_Analysed](64 * MIB, lambda one: one.size)
 
     async def read(
@@ -90,6 +93,7 @@ class ExperimentService:
         try:
             outcome = await self._writes.run(work, self.database, name, *args, **kwargs)
         finally:
+            self._changes += 1
             self._experiments.expire(name)
         # It may have been a stop, so not even an outage may bring the old state back.
         self._experiments.forget(name)
@@ -103,6 +107,9 @@ class ExperimentService:
 
     async def create(self, config: Config, actor: str) -> Experiment:
         return await self.write(lifecycle.create, config, actor)
+
+    async def info(self, experiment: Experiment) -> ExperimentInfo:
+        return await self.lookups.run(reading.info, self.database, experiment)
 
     async def experiment(
         self, name: str, min_version: int = 0, *, through_outage: bool = False
@@ -154,6 +161,7 @@ class ExperimentService:
         try:
             return await self._writes.run(work, self.database, name, *args, **kwargs)
         finally:
+            self._changes += 1
             self._experiments.expire(name)
 
     async def analysed(
@@ -166,9 +174,13 @@ class ExperimentService:
     ) -> bytes:
         """`view` of the current analysis, as JSON. It is remembered by `view` and its arguments."""
         experiment = await self.experiment(name, min_version)
+        others = await self._overlaps.get(
+            (name, experiment.version, self._changes),
+            FRESH,
+            lambda: self.lookups.run(reading.overlap_stamp, self.database, name),
+        )
         found = await self._analyses.get(
-            # A deleted experiment's name may be used again.
-            (name, experiment.created_at),
+            (name, others),
             ANALYSIS_LIFE,
             partial(self.read, _load_analysis, name),
             lambda one: one.version >= experiment.version,

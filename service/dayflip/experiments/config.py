@@ -28,7 +28,7 @@ class Config(Setup):
         }
     )
 
-    description: str = Field("", max_length=2000)
+    description: str = Field("", max_length=2000, pattern=r"^[^\x00]*$")
     """What is being tested, and why."""
     owner: Name | None = None
     """The person or team to ask about it."""

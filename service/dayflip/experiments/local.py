@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
+from typing import Any
 
 from dayflip.analysis.results import Result
 from dayflip.design.days import Day
@@ -15,7 +16,7 @@ from dayflip.experiments.assignments import Assignment, Schedule
 from dayflip.experiments.config import Config
 from dayflip.experiments.readout import Readout
 from dayflip.experiments.records import ExperimentInfo, Receipt
-from dayflip.experiments.rules import corrections, drawing, stopping
+from dayflip.experiments.rules import amending, corrections, drawing, stopping
 from dayflip.experiments.rules.drawing import State
 from dayflip.experiments.rules.observing import Batch, Kind, Report
 from dayflip.experiments.snapshot import Snapshot
@@ -169,6 +170,10 @@ class LocalExperiment:
                 store, actor=ACTOR, now=now, immediate=immediate, reason=reason, serve=serve
             )
         )
+
+    def amend(self, reason: str, **changes: Any) -> None:
+        store, now = self._store, self._now()
+        store.save(amending.amend(store, changes, reason=reason, actor=ACTOR, now=now))
 
     def snapshot(self) -> Snapshot:
         return Snapshot.of(self._store)

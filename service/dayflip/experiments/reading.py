@@ -1,16 +1,24 @@
 """Reading back what is stored."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from datetime import date
 
 import numpy as np
 
-from dayflip.experiments import stored
+from dayflip.experiments import overlaps, stored
 from dayflip.experiments.assignments import DayAssignment
-from dayflip.experiments.records import AuditEntry, AuditPage, Revision, StoredDay, paging
+from dayflip.experiments.records import (
+    AuditEntry,
+    AuditPage,
+    ExperimentInfo,
+    Revision,
+    StoredDay,
+    paging,
+)
 from dayflip.experiments.rules.corrections import find_day
 from dayflip.experiments.snapshot import Snapshot
 from dayflip.experiments.state import Experiment
+from dayflip.experiments.stored import Stored
 from dayflip.stats.arrays import Floats
 from dayflip.storage import queries
 from dayflip.storage.database import Database
@@ -18,7 +26,8 @@ from dayflip.storage.database import Database
 
 def snapshot(database: Database, name: str) -> Snapshot:
     with stored.reading(database, name) as store:
-        return Snapshot.of(store)
+        found = Snapshot.of(store)
+        return found._replace(overlaps=overlaps.shares(store, found.days))
 
 
 def experiment(database: Database, name: str) -> Experiment:
@@ -26,13 +35,35 @@ def experiment(database: Database, name: str) -> Experiment:
         return stored.find(connection, name)
 
 
+def overlap_stamp(database: Database, name: str) -> Hashable:
+    with stored.reading(database, name) as store:
+        return overlaps.stamp(store)
+
+
+def info(database: Database, experiment: Experiment) -> ExperimentInfo:
+    with database.connect() as connection:
+        return _info(Stored(connection, experiment))
+
+
 def experiments(
-    database: Database, offset: int, limit: int, among: Collection[str] | None = None
-) -> tuple[list[Experiment], int]:
+    database: Database,
+    offset: int,
+    limit: int,
+    among: Collection[str] | None = None,
+    *,
+    archived: bool = False,
+    search: str | None = None,
+) -> tuple[list[ExperimentInfo], int]:
     """A page of experiments, newest first, and how many there are."""
     with database.read() as connection:
-        rows, total = queries.experiment_page(connection, offset, limit, among)
-    return [stored.experiment_from(row) for row in rows], total
+        rows, total = queries.experiment_page(
+            connection, offset, limit, among, archived=archived, search=search
+        )
+        return [_info(Stored(connection, stored.experiment_from(row))) for row in rows], total
+
+
+def _info(store: Stored) -> ExperimentInfo:
+    return store.experiment.info(overlaps.names(store))
 
 
 def stored_day(database: Database, name: str, market: str | None, day: date) -> StoredDay:
@@ -73,9 +104,10 @@ def audit_trail(
     among: Collection[str] | None = None,
 ) -> AuditPage:
     with database.read() as connection:
-        if name is not None:
-            stored.find(connection, name)
         rows, total = queries.audit_page(connection, [name] if name else among, offset, limit)
+        # A deleted experiment keeps its trail.
+        if name is not None and not total:
+            stored.find(connection, name)
     entries = [AuditEntry(**row._asdict()) for row in rows]
     return AuditPage(entries=entries, **paging(total, offset, limit))
 

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 
 from dayflip.analysis.engine import Analysis
 from dayflip.analysis.panel import Overlaps, Panel, in_order
-from dayflip.analysis.results import ByArm, CurrentAllocation, Result
+from dayflip.analysis.results import Amendment, ByArm, CurrentAllocation, Result
 from dayflip.design.days import Day
 from dayflip.design.periods import Rhythm, rhythm_of
 from dayflip.design.running import RunningStatistics
@@ -31,8 +31,10 @@ class Readout(Analysis):
         now: datetime | None = None,
         stopped: bool = False,
         overlaps: Overlaps | None = None,
+        amendments: Sequence[Amendment] = (),
     ) -> None:
         self.days, self.version, self._learned = in_order(setup, days), version, learned
+        self._amendments = [one for one in amendments if one.after_launch]
         self._undecided = rhythm is None and setup.period == "auto"
         self._rhythm = rhythm or rhythm_of(setup, "1d" if self._undecided else None)
         panel = Panel.of_days(
@@ -55,6 +57,7 @@ class Readout(Analysis):
         return result.model_copy(
             update={
                 "version": self.version,
+                "amendments": self._amendments,
                 "period": None if self._undecided else result.period,
                 "online": online(self.panel, self.days, self.panel.within(market)),
                 "markets": markets,

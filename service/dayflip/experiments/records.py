@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import ConfigDict
 
-from dayflip.analysis.results import Result, TimelinePoint
+from dayflip.analysis.results import Amendment, Result, TimelinePoint
 from dayflip.experiments.assignments import Assignment, DayAssignment, LedgerRow
 from dayflip.experiments.config import Config
 from dayflip.fields import Record
@@ -15,16 +15,6 @@ StopKind = Literal["at_boundary", "immediate"]
 
 DAY_ENDS = "dayflip-day-ends"
 """The header in which /assign says when the day turns, in seconds since 1970."""
-
-
-class Amendment(Record):
-    at: datetime
-    actor: str
-    reason: str
-    after_launch: bool
-    """Whether a day had been drawn by then."""
-    changes: list[str]
-    """Each in a sentence."""
 
 
 class ExperimentInfo(Config):

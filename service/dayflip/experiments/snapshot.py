@@ -36,4 +36,5 @@ class Snapshot(NamedTuple):
             now=now or datetime.now(UTC),
             stopped=experiment.stopped_at is not None,
             overlaps=self.overlaps,
+            amendments=experiment.amendments,
         )

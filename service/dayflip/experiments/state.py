@@ -7,6 +7,7 @@ from datetime import date, datetime
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
 
+from dayflip.analysis.results import Amendment
 from dayflip.design.days import Day
 from dayflip.design.draws import draw_key
 from dayflip.design.periods import Rhythm, rhythm_of
@@ -16,7 +17,7 @@ from dayflip.design.timetable import Timetable, timetable
 from dayflip.errors import InvalidError
 from dayflip.experiments.assignments import Assignment
 from dayflip.experiments.config import Config
-from dayflip.experiments.records import Amendment, ExperimentInfo, StopKind
+from dayflip.experiments.records import ExperimentInfo, StopKind
 
 Place = tuple[str, date]
 """A market and a day."""

@@ -11,13 +11,13 @@ import numpy as np
 from cachetools import LRUCache, cached
 from sqlalchemy import Connection
 
+from dayflip.analysis.results import Amendment
 from dayflip.design.days import Day, Draw
 from dayflip.design.periods import Rhythm
 from dayflip.design.running import RunningStatistics
 from dayflip.design.trajectory import rearranged
 from dayflip.errors import NotFoundError
 from dayflip.experiments.config import Config
-from dayflip.experiments.records import Amendment
 from dayflip.experiments.state import Change, Experiment, MarketState, Place, Store
 from dayflip.stats.arrays import Floats
 from dayflip.storage import queries, tables
@@ -99,7 +99,7 @@ class Stored:
 
     def markets(self, ids: Collection[str]) -> dict[str, MarketState]:
         config, found = self.experiment.config, {}
-        for _, market, flat, *rest in queries.markets_of(self.connection, config.id, ids):
+        for _, market, flat, *rest, _ in queries.markets_of(self.connection, config.id, ids):
             learned = RunningStatistics.empty(config)
             if flat is not None:
                 learned = RunningStatistics.from_flat(config, np.frombuffer(flat, FLOAT))
@@ -197,7 +197,7 @@ class Stored:
 def market_row(experiment: Experiment, state: MarketState) -> dict[str, Any]:
     learned = pack(state.learned.flat()) if any(arm.days for arm in state.learned.arms) else None
     own = {"experiment": experiment.id, "learned": learned, "version": experiment.version}
-    return state._asdict() | own
+    return state._asdict() | own | {"changed_at": datetime.now(UTC)}
 
 
 @contextmanager

@@ -9,7 +9,16 @@ import sqlalchemy as sa
 from sqlalchemy import bindparam
 from sqlalchemy.dialects import postgresql, sqlite
 
-from dayflip.storage.tables import api_keys, audit, days, experiments, markets, metadata, revisions
+from dayflip.storage.tables import (
+    api_keys,
+    audit,
+    days,
+    deleted,
+    experiments,
+    markets,
+    metadata,
+    revisions,
+)
 
 Row = sa.Row[*tuple[Any, ...]]
 Values = Mapping[str, Any]
@@ -62,10 +71,20 @@ def next_version(connection: sa.Connection, name: str) -> Row | None:
 
 
 def experiment_page(
-    connection: sa.Connection, offset: int, limit: int, among: Collection[str] | None
+    connection: sa.Connection,
+    offset: int,
+    limit: int,
+    among: Collection[str] | None,
+    *,
+    archived: bool,
+    search: str | None,
 ) -> tuple[Sequence[Row], int]:
     newest = experiments.select().order_by(experiments.c.created_at.desc(), experiments.c.id)
-    return page_of(connection, newest.where(limited_to(experiments.c.id, among)), offset, limit)
+    shelved = experiments.c.archived_at.is_not(None)
+    chosen = newest.where(shelved if archived else ~shelved, limited_to(experiments.c.id, among))
+    if search:
+        chosen = chosen.where(experiments.c.id.icontains(search, autoescape=True))
+    return page_of(connection, chosen, offset, limit)
 
 
 def markets_of(connection: sa.Connection, name: str, ids: Collection[str]) -> Sequence[Row]:
@@ -115,6 +134,17 @@ def unobserved(connection: sa.Connection, name: str) -> Sequence[Row]:
     """The assigned days that have no observation, with the columns of `days_of`."""
     chosen = sa.select(*list(days.c)[1:]).filter_by(experiment=name, withdrawn=False, arrival=None)
     return connection.execute(chosen.where(days.c.actions.is_not(None))).all()
+
+
+def count_days(connection: sa.Connection, name: str) -> int:
+    return connection.execute(
+        sa.select(sa.func.count()).where(days.c.experiment == name)
+    ).scalar_one()
+
+
+def version_after_deletion(connection: sa.Connection, name: str) -> int:
+    """The version at which a new experiment starts: past any that this name has had."""
+    return connection.scalar(sa.select(deleted.c.version + 1).where(deleted.c.id == name)) or 0
 
 
 def erase(connection: sa.Connection, name: str, market: str | None = None) -> None:

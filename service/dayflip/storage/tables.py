@@ -65,6 +65,7 @@ markets = sa.Table(
     sa.Column("last_history", sa.Date),
     sa.Column("waits_until", sa.Date),
     sa.Column("version", sa.BigInteger, nullable=False),
+    sa.Column("changed_at", Instant),
 )
 
 days = sa.Table(

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import date, datetime
 
+from dayflip.analysis.results import Amendment
 from dayflip.design.days import Day
 from dayflip.design.running import RunningStatistics
 from dayflip.errors import NotFoundError
-from dayflip.experiments.records import Amendment
 from dayflip.experiments.state import Change, Entry, Experiment, MarketState, Store
 
 

@@ -57,7 +57,7 @@ def draw(
         if not (place in days and days[place].draw) and stopping.enrols(experiment, *place)
     ]
     markets = store.markets({market for market, _ in places}) if places else {}
-    places = [place for place in places if place[1] > (markets[place[0]].waits_until or date.min)]
+    places = [(one, day) for one, day in places if not _waits(experiment, markets[one], day)]
     if places:
         places.sort(key=lambda place: place[1])
         for market, day in dict(reversed(places)).items():
@@ -74,6 +74,14 @@ def draw(
         day if day and day.draw else Day(*place, None)
         for place, day in zip(wanted, found, strict=True)
     ]
+
+
+def _waits(experiment: Experiment, market: MarketState, day: date) -> bool:
+    """Whether an experiment that this one must not overlap still has the day."""
+    if market.waits_until is None:
+        return False
+    created = experiment.config.clocks[market.market].day_at(experiment.created_at)
+    return created <= day <= market.waits_until
 
 
 def _draw_days(store: Store, change: Change, wanted: Mapping[Place, State]) -> None:

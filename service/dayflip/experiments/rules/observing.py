@@ -210,7 +210,13 @@ def _outcome(config: Setup, before: Day, after: Day, later: Iterable[str]) -> st
 def _learn(store: Store, intake: Intake) -> None:
     experiment, market, change = store.experiment, intake.market, intake.change
     learned = market.learned
-    if experiment.expected_rhythm.days == 1 and any(day.draw for day in change.replaced):
+    # Of the columns that can be backfilled, only state has a bearing on what was learned.
+    backfilled = intake.counts["backfilled"] and set(experiment.later_columns) & set(
+        experiment.config.state
+    )
+    if experiment.expected_rhythm.days == 1 and (
+        backfilled or any(day.draw for day in change.replaced)
+    ):
         learned = relearned(experiment, (store.days([market.market]) | change.days).values())
     else:
         for day in change.days.values():
