@@ -68,7 +68,7 @@ def shares(store: Stored, days: Sequence[Day]) -> Overlaps:
 def _time_off_baseline(
     other: Stored, market: str, first: date, last: date
 ) -> tuple[Floats, Floats]:
-    """Instants around these dates, and the seconds that `other` had run off its baseline by each."""
+    """Instants around these dates, and the seconds that `other` ran off its baseline up to each."""
     experiment, clock = other.experiment, other.experiment.config.clocks[market]
     days = other.days([market], first - CLOCKS_APART, last + CLOCKS_APART)
     drawn = {day.day: day for day in days.values() if day.draw}
