@@ -12,7 +12,7 @@ from dayflip.api.service import ExperimentService
 from dayflip.errors import ConflictError, NotFoundError
 from dayflip.experiments import observing, reading
 from dayflip.experiments.readout import Readout
-from dayflip.experiments.records import LedgerPage, StoredDay, Timeline, paging
+from dayflip.experiments.records import Coverage, LedgerPage, StoredDay, Timeline, paging
 from dayflip.fields import Name
 
 router = new_router("days")
@@ -26,6 +26,12 @@ async def ledger(
     """Every assigned day, in day order."""
     page = query.market, query.offset, query.limit
     return json_reply(await service.analysed(name, query.min_version, _ledger, *page))
+
+
+@router.get("/experiments/{id}/coverage")
+async def coverage(name: ExperimentId, service: Service, caller: Reader) -> Coverage:
+    """Which days each market has values for, and which it awaits: what a pipeline must send."""
+    return await service.read(reading.coverage, name)
 
 
 @router.get("/experiments/{id}/timeline", response_model=Timeline)

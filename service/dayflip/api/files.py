@@ -15,6 +15,7 @@ from fastapi import Query, Request, Response
 from dayflip.api.problems import declares
 from dayflip.api.routing import ExperimentId, Reader, Service, Writer, new_router
 from dayflip.api.service import ExperimentService
+from dayflip.api.uploads import TABLES_BODY, uploaded
 from dayflip.errors import ConflictError, NotFoundError, TooLargeError, UnavailableError
 from dayflip.experiments.records import Imported
 from dayflip.storage.database import Database
@@ -38,7 +39,7 @@ router = new_router("files")
 router.responses |= declares(NotFoundError, ConflictError)
 
 
-@router.post("/experiments/{id}/import", max_body_size=MAX_UPLOAD, openapi_extra=FILE_BODY)
+@router.post("/experiments/{id}/import", max_body_size=MAX_UPLOAD, openapi_extra=TABLES_BODY)
 async def import_days(
     name: ExperimentId,
     options: Annotated[ImportOptions, Query()],
@@ -51,7 +52,8 @@ async def import_days(
     Days that were assigned become observations, and days before the experiment history.
     """
     await service.experiment(name)
-    job = partial(_import, _opener(service), name, await request.body(), options, caller.name)
+    file, covariates = await uploaded(request)
+    job = partial(_import, _opener(service), name, file, options, caller.name, covariates)
     imported = await within_limits(service, job)
     # The write was another process's, so this worker has yet to see it.
     await service.experiment(name, imported.version)

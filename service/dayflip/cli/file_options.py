@@ -1,6 +1,8 @@
 """What the commands that handle long-form files share: their options, and the account they give."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -8,6 +10,7 @@ import click
 from pydantic import BaseModel, ValidationError
 from rich import box
 from rich.console import Console
+from rich.progress import Progress
 from rich.table import Column, Table
 
 from dayflip.tables.layout import Reading
@@ -17,15 +20,20 @@ Model = TypeVar("Model", bound=BaseModel)
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 MARKETS_SHOWN = 20
+QUIET_SECONDS = 2
 PATIENCE = 600
 """Seconds to wait for the server, which handles one file at a time."""
 
 
-def options_of(model: type[BaseModel]) -> Callable[[Command], Command]:
+def options_of(
+    model: type[BaseModel], without: Container[str] = ()
+) -> Callable[[Command], Command]:
     """An option for each field, so that a command and its route take the same ones."""
 
     def decorate(command: Command) -> Command:
         for name, field in reversed(model.model_fields.items()):
+            if name in without:
+                continue
             kinds = (field.annotation, *get_args(field.annotation))
             choices = [c for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]
             shown = not field.is_required() and field.default not in (None, False, [])
@@ -47,6 +55,28 @@ def server_options(command: Command) -> Command:
     key = click.option("--key", help="An API key.  [default: DAYFLIP_KEY]")
     url = click.option("--url", help="The server.  [default: DAYFLIP_URL, or this machine]")
     return url(key(command))
+
+
+def covariate_table_option(command: Command) -> Command:
+    about = "A second file, of covariates such as hourly weather."
+    return click.option("--covariate-table", type=FILE, help=about)(command)
+
+
+@contextmanager
+def reading_bar() -> Iterator[Callable[[float], object]]:
+    """Shows how much of a file has been read: as a bar, or in a log, as a line now and then."""
+    errors, said = Console(stderr=True), time.monotonic()
+    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task("Reading", total=1)
+
+        def show(share: float) -> None:
+            nonlocal said
+            bar.update(task, completed=share)
+            if not errors.is_terminal and share < 1 and time.monotonic() > said + QUIET_SECONDS:
+                said = time.monotonic()
+                errors.print(f"Read {share:.0%}")
+
+        yield show
 
 
 def parse(model: type[Model], values: dict[str, Any]) -> Model:

@@ -4,27 +4,30 @@ from pathlib import Path
 from typing import Any
 
 import click
+from rich.console import Console
 
 from dayflip.cli.file_options import (
     FILE,
     PATIENCE,
+    covariate_table_option,
     options_of,
     parse,
     plain_console,
+    reading_bar,
     server_options,
     show_reading,
 )
 from dayflip.client import Client
-from dayflip.client.calls import path_of
-from dayflip.errors import TooLargeError
 from dayflip.experiments.records import Imported
-from dayflip.tables.layout import MAX_UPLOAD, ImportOptions
+from dayflip.sync.sending import import_source
+from dayflip.tables.layout import ImportOptions
 
 
 @click.command("import")
 @click.argument("experiment")
 @click.argument("file", type=FILE)
 @options_of(ImportOptions)
+@covariate_table_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @server_options
 def command(
@@ -32,20 +35,19 @@ def command(
 ) -> None:
     """Store the days in FILE in EXPERIMENT, all or none. Running it again changes nothing.
 
-    FILE is CSV, Parquet or xlsx with a row for each step and market. Days that were assigned
-    become observations, and days before the experiment history.
+    FILE is CSV, Parquet or xlsx with a row for each step and market, or, if the experiment
+    defines events, for each order. It may be of any size. Days that were assigned become
+    observations, and days before the experiment history.
     """
-    options = parse(ImportOptions, values).model_dump(exclude_defaults=True)
-    if file.stat().st_size > MAX_UPLOAD:
-        raise TooLargeError(
-            f"The file is over {MAX_UPLOAD >> 20} MiB. Save it as Parquet, or split it by date."
-        )
-    with Client(url, key, timeout=PATIENCE) as client:
-        path = path_of(experiment, "import")
-        reply = client.request("POST", path, params=options, content=file.read_bytes())
-    console, imported = plain_console(), Imported.model_validate_json(reply.content)
+    options, second = parse(ImportOptions, values), values["covariate_table"]
+    with Client(url, key, timeout=PATIENCE) as client, reading_bar() as progress:
+        imported = import_source(client, experiment, file, options, second, progress)
     if as_json:
-        return console.print_json(reply.text)
+        return click.echo(imported.model_dump_json(indent=2).encode())
+    return show_imported(plain_console(), imported)
+
+
+def show_imported(console: Console, imported: Imported) -> None:
     show_reading(console, imported.reading)
     observed = imported.stored + imported.revised + imported.unchanged - imported.history
     console.print(
@@ -56,4 +58,3 @@ def command(
         * imported.dry_run,
         style="bold",
     )
-    return None

@@ -20,6 +20,7 @@ COMMANDS = {
     "plan": "Work out from a history file how many days a test needs.",
     "analyze": "Analyse a finished test whose arms were assigned elsewhere.",
     "import": "Load history or observed days from a file.",
+    "sync": "Bring an experiment up to date from a warehouse.",
     "export": "Write an experiment's ledger or trajectories to a file.",
     "ope": "Evaluate a policy from logs.",
     "simulate": "Play a simulated market against a server.",

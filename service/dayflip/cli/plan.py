@@ -7,12 +7,21 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
-from dayflip.cli.file_options import FILE, figures, options_of, parse, plain_console, show_reading
+from dayflip.cli.file_options import (
+    FILE,
+    covariate_table_option,
+    figures,
+    options_of,
+    parse,
+    plain_console,
+    reading_bar,
+    show_reading,
+)
 from dayflip.cli.study_options import plot_option
 from dayflip.planning.plan import Goal, Plan, make_plan
-from dayflip.tables.history import read_history
+from dayflip.tables.events.history import read_any_history
 from dayflip.tables.layout import HistoryOptions
-from dayflip.tables.table import read_table
+from dayflip.tables.sources import Source
 
 
 @click.command("plan")
@@ -21,6 +30,7 @@ from dayflip.tables.table import read_table
 @plot_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @options_of(HistoryOptions)
+@covariate_table_option
 def command(file: Path, plot: Path | None, as_json: bool, **values: Any) -> None:
     """Work out how many days a test needs, by replaying the history in FILE.
 
@@ -28,7 +38,9 @@ def command(file: Path, plot: Path | None, as_json: bool, **values: Any) -> None
     No server is needed.
     """
     goal, options = parse(Goal, values), parse(HistoryOptions, values)
-    config, series, reading = read_history(read_table(file, options), options)
+    with reading_bar() as progress:
+        source = Source(file, options, progress=progress)
+        config, series, reading = read_any_history(source, options, values["covariate_table"])
     console, errors = plain_console(), Console(stderr=True)
     if not as_json:
         show_reading(console, reading)

@@ -13,6 +13,7 @@ from pydantic import (
     StrictFloat,
     StrictInt,
     TypeAdapter,
+    ValidationError,
     model_validator,
 )
 
@@ -99,7 +100,22 @@ Events = Annotated[
     dict[Name, Event], Field(min_length=1, max_length=MAX_EVENTS), BeforeValidator(_from_json)
 ]
 """By the column that each makes. JSON text is accepted too."""
-read_events = TypeAdapter[Events](Events).validate_python
+_EVENTS = TypeAdapter[Events](Events)
+read_events = _EVENTS.validate_python
+
+
+def _as_json(given: Any) -> str:
+    try:
+        return _EVENTS.dump_json(read_events(given)).decode()
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"][:3]))
+        problem = fault["msg"].removeprefix("Value error, ")
+        raise ValueError(f"{place}: {problem}" if place else problem) from None
+
+
+EventsText = Annotated[str, BeforeValidator(_as_json)]
+"""The same as JSON text, for a query string or a command line."""
 
 
 def count_of(events: Events | None, column: str) -> str | None:

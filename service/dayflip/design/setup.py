@@ -145,8 +145,7 @@ class Setup(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        ratios = [(self.reward, self.per), *((one.top, one.per) for one in self.metrics)]
-        check_means(self.events or {}, ratios, [*self.state, *self.covariates])
+        check_means(self.events or {}, self.ratios, [*self.state, *self.covariates])
         if self.washout >= self.steps:
             raise ValueError(f"washout must be less than steps ({self.steps})")
         if self.steps * (self.step_minutes or 0) > MINUTES_A_DAY + 1e-6:
@@ -174,6 +173,11 @@ class Setup(Settings):
                 if count > 1:
                     raise ValueError(f"{name!r} appears twice in {place}; keep one")
         return self
+
+    @property
+    def ratios(self) -> list[tuple[str, str | None]]:
+        """The top and any bottom of the reward and of each metric."""
+        return [(self.reward, self.per), *((one.top, one.per) for one in self.metrics)]
 
     @property
     def step_length(self) -> float:

@@ -17,19 +17,23 @@ from dayflip.experiments.state import Experiment
 from dayflip.stats.arrays import Ints
 from dayflip.storage.database import Database
 from dayflip.tables.arms import ELSEWHERE, NO_ARM, NO_COLUMN
-from dayflip.tables.days import Days, cut_days
+from dayflip.tables.days import Days
 from dayflip.tables.layout import MAX_CELLS, ImportOptions
+from dayflip.tables.sources import Source, read_days
 from dayflip.tables.steps import wall_times
-from dayflip.tables.table import read_table
 
 
 def import_file(
-    database: Database, name: str, content: bytes, options: ImportOptions, actor: str
+    database: Database,
+    name: str,
+    content: bytes,
+    options: ImportOptions,
+    actor: str,
+    covariate_table: bytes | None = None,
 ) -> Imported:
     config = reading.experiment(database, name).config
-    table = read_table(content, options, max_cells=MAX_CELLS)
-    renamed = dict(_pair(config, text) for text in options.column)
-    days = cut_days(table, config, options, renamed, max_cells=observing.MAX_VALUES)
+    source, renamed = Source(content, options, max_cells=MAX_CELLS), options.renamed(config.columns)
+    days = read_days(source, config, renamed, covariate_table, max_values=observing.MAX_VALUES)
     ran = _arms_to_record(reading.snapshot(database, name), days) if days.arms else {}
     reports = [
         Report(day, named(config, trajectory), market, ran.get((market, day)))
@@ -107,10 +111,3 @@ def _wrong_arm(
         " assigned elsewhere, use `dayflip analyze`.",
         "arm_column",
     )
-
-
-def _pair(config: Config, text: str) -> tuple[str, str]:
-    """NAME=COLUMN, where either may hold an equals sign of its own."""
-    known = [name for name in config.columns if text.startswith(f"{name}=")]
-    name = max(known, key=len, default=text.partition("=")[0])
-    return name, text[len(name) + 1 :]

@@ -1,5 +1,6 @@
 """Reading back what is stored."""
 
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from datetime import date
 
@@ -10,7 +11,9 @@ from dayflip.experiments.assignments import DayAssignment
 from dayflip.experiments.records import (
     AuditEntry,
     AuditPage,
+    Coverage,
     ExperimentInfo,
+    MarketCoverage,
     Revision,
     StoredDay,
     paging,
@@ -93,6 +96,26 @@ def stored_day(database: Database, name: str, market: str | None, day: date) -> 
             )
             for row in earlier
         ],
+    )
+
+
+def coverage(database: Database, name: str) -> Coverage:
+    with database.read() as connection:
+        ids = list(stored.find(connection, name).config.clocks)
+        history = {
+            row.market: row.last_history for row in queries.markets_of(connection, name, ids)
+        }
+        assigned = queries.assigned_days(connection, name)
+    days: dict[tuple[str, bool], list[date]] = defaultdict(list)
+    for market, day, observed in assigned:
+        days[market, bool(observed)].append(day)
+    return Coverage(
+        markets=[
+            MarketCoverage(
+                id=m, last_history=history.get(m), observed=days[m, True], awaited=days[m, False]
+            )
+            for m in ids
+        ]
     )
 
 

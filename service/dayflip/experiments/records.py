@@ -93,6 +93,19 @@ class Imported(Receipt):
     reading: Reading
 
 
+class MarketCoverage(Record):
+    id: str
+    last_history: date | None
+    observed: list[date]
+    """The assigned days that have values."""
+    awaited: list[date]
+    """The assigned days that have none yet."""
+
+
+class Coverage(Record):
+    markets: list[MarketCoverage]
+
+
 class Revision(Record):
     """Values that a correction replaced."""
 

@@ -102,6 +102,14 @@ def days_of(
     return connection.execute(_days(len(ids) == 1), bound).all()
 
 
+def assigned_days(connection: sa.Connection, name: str) -> Sequence[Row]:
+    """The market and date of each, and whether it was observed."""
+    chosen = sa.select(days.c.market, days.c.day, days.c.trajectory.is_not(None)).where(
+        days.c.experiment == name, days.c.actions.is_not(None), ~days.c.withdrawn
+    )
+    return connection.execute(chosen.order_by(days.c.market, days.c.day)).all()
+
+
 def _among(name: str, ids: Collection[str]) -> dict[str, Any]:
     return {"experiment": name, "markets": next(iter(ids)) if len(ids) == 1 else list(ids)}
 

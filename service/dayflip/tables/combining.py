@@ -75,8 +75,7 @@ def _ways(setup: Setup, combine: str) -> dict[str, str]:
         )
     if usual != "sum":
         return dict.fromkeys(setup.columns, usual) | own
-    ratios = [(setup.reward, setup.per), *((metric.top, metric.per) for metric in setup.metrics)]
-    totals = [name for top, per in ratios if per for name in (top, per)]
+    totals = [name for top, per in setup.ratios if per for name in (top, per)]
     if not AVERAGE_WORDS & set(map(str.lower, re.findall("[A-Z]?[a-z]+|[A-Z]+", setup.reward))):
         totals.append(setup.reward)
     levels = [*setup.state, *setup.covariates]

@@ -1,10 +1,12 @@
 """The options for a long-form file, and the account of what was read from it."""
 
+from collections.abc import Iterable
 from datetime import date
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from dayflip.design.events import EventsText
 from dayflip.fields import MINUTES_A_DAY, ClockTime, Name, Record, Settings, Zone
 from dayflip.tables.combining import check_combine
 from dayflip.tables.dialect import Dialect
@@ -34,14 +36,41 @@ class Layout(Dialect):
         description="What to do with several rows in one step: sum, mean or last, then any columns"
         " that differ, as in sum,wait=mean. A sum still averages state and covariates.",
     )
+    events: EventsText | None = Field(
+        None,
+        description="For a row an order: how rows become columns, as JSON, such as"
+        ' {"revenue": {"sum": "fare"}, "orders": {"count": true}}. An import takes the'
+        " experiment's, unless given.",
+    )
+    rows: Literal["events", "steps"] | None = Field(
+        None, description="What a row is, where the columns leave it in doubt."
+    )
+    covariate_time: str | None = Field(
+        None, description="The column of times in the table of covariates."
+    )
+    covariate_timezone: Zone | None = Field(
+        None, description="The zone of that table's times, if it differs from the main table's."
+    )
 
 
-class ImportOptions(Layout):
+class ColumnOptions(Layout):
     column: list[Annotated[str, Field(pattern=".=")]] = Field(
         [],
         description="NAME=COLUMN reads the experiment's column NAME from the file's COLUMN;"
         " NAME= leaves it missing.",
     )
+
+    def renamed(self, columns: Iterable[str]) -> dict[str, str]:
+        """`column` as a mapping. Either side of NAME=COLUMN may hold an equals sign of its own."""
+        pairs = {}
+        for text in self.column:
+            known = [name for name in columns if text.startswith(f"{name}=")]
+            name = max(known, key=len, default=text.partition("=")[0])
+            pairs[name] = text[len(name) + 1 :]
+        return pairs
+
+
+class ImportOptions(ColumnOptions):
     kind: Literal["history", "observed"] | None = Field(
         None, description="Refuse days of the other kind. By default a file may hold both."
     )

@@ -139,14 +139,14 @@ class Table:
             read=of(lambda index: self.column(self.columns[index])),
             read_numeric=cells.read_numeric and of(cells.read_numeric),
             read_top=None,
-            rows=self._rows().gather(indices),
+            rows=self.row_numbers().gather(indices),
         )
 
     def numbered_after(self, rows: int) -> "Table":
         """This table as a later part of a file, with `rows` rows of data before it."""
-        return self._with(rows=self._rows() + rows)
+        return self._with(rows=self.row_numbers() + rows)
 
-    def _rows(self) -> pl.Series:
+    def row_numbers(self) -> pl.Series:
         return pl.Series(self._cells.rows).cast(pl.Int64)
 
     def _with(self, **changes: Any) -> "Table":

@@ -25,6 +25,9 @@ MAX_VALUES = 16_000_000
 LEAP = 60
 """Days by which history may jump into the future; a simulation's runs there day by day."""
 
+ROUNDING = 1e-12
+"""A smaller relative change is no revision: a warehouse adds in another order on every run."""
+
 
 class Report(NamedTuple):
     """One day of one market, as it is sent."""
@@ -199,7 +202,8 @@ def _outcome(config: Setup, before: Day, after: Day, later: Iterable[str]) -> st
         return "stored"
     if before.ran != after.ran or old.shape != new.shape:
         return "revised"
-    differs = ((old != new) & ~(np.isnan(old) & np.isnan(new))).any(1)
+    slack = ROUNDING * np.nan_to_num(abs(old)).max(1, keepdims=True)
+    differs = ~((abs(old - new) <= slack) | (np.isnan(old) & np.isnan(new))).all(1)
     if not differs.any():
         return "unchanged"
     rows = [config.columns[name] for name in later]
