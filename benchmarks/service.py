@@ -9,33 +9,27 @@ database; without one it uses SQLite.
 import argparse
 import asyncio
 import json
-import multiprocessing
-import os
-import socket
 import tempfile
 import time
-from contextlib import contextmanager, suppress
 from datetime import date, timedelta
-from pathlib import Path
 from statistics import median
 
 import numpy as np
-import sqlalchemy as sa
-import uvicorn
 import uvloop
-from fastapi import FastAPI
+from harness import CONNECTIONS, Receiver, dayflip, plain_routes
 
-from dayflip.api.bodies import AssignBody, ObserveBody
-from dayflip.api.server import serve
+from dayflip.alerts import targets
+from dayflip.alerts.records import TargetSettings
 from dayflip.experiments import assigning, lifecycle, observing, reading
 from dayflip.experiments.config import Config
-from dayflip.experiments.observing import Report
-from dayflip.settings import ServerSettings
+from dayflip.experiments.rules.observing import Report
 from dayflip.storage.database import Database
-from dayflip.storage.keys import create_key
+from dayflip.storage.keys import create_key, list_keys
 from dayflip.storage.schema import migrate
+from dayflip.storage.tables import metadata
 
-ROUNDS, CONNECTIONS, STEPS = 5, 16, 24
+ROUNDS, STEPS, KILLS = 5, 24, 20
+H2C = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAEAAEAA\r\n"
 rng = np.random.default_rng(0)
 
 
@@ -43,96 +37,28 @@ def day(number):
     return date(2024, 1, 1) + timedelta(number)
 
 
-def serve_dayflip(url, port):
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    serve(ServerSettings(url), "127.0.0.1", port, 1)
-
-
-def serve_plain(url, port):
-    """A route that only parses its body, and one that only commits it, as durably as dayflip."""
-    app, database = FastAPI(), Database(url)
-    table = sa.Table("plain", sa.MetaData(), sa.Column("body", sa.Text))
-    table.create(database.engine, checkfirst=True)
-
-    @app.post("/assign")
-    async def empty(body: AssignBody):
-        return {}
-
-    @app.post("/observe")
-    def insert(body: ObserveBody):
-        with database.write() as connection:
-            connection.execute(table.insert(), {"body": body.model_dump_json()})
-        return {}
-
-    uvicorn.run(app, port=port, log_level="error", access_log=False)
-
-
-class Server:
-    def __init__(self, pid, port):
-        self.proc, self.port = Path(f"/proc/{pid}"), port
-
-    def cpu_seconds(self):
-        return (
-            sum(int(task.read_text().split()[0]) for task in self.proc.glob("task/*/schedstat"))
-            / 1e9
-        )
-
-    def peak_megabytes(self):
-        return int((self.proc / "status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
-
-    async def send(self, requests, connections=1):
-        """Each request's seconds. Bare sockets, so that the client is not what is measured."""
-        waiting, seconds = iter(requests), []
-
-        async def caller():
-            reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
-            for request in waiting:
-                started = time.perf_counter()
-                writer.write(request)
-                head = await reader.readuntil(b"\r\n\r\n")
-                body = await reader.readexactly(int(head.split(b"length: ")[1].split()[0]))
-                assert head.startswith(b"HTTP/1.1 200"), body
-                seconds.append(time.perf_counter() - started)
-            writer.close()
-
-        await asyncio.gather(*(caller() for _ in range(connections)))
-        return seconds
-
-    async def rates(self, requests):
-        """Requests a second, and for each second of the server's CPU, which other load spares."""
-        cpu, started = self.cpu_seconds(), time.perf_counter()
-        await self.send(requests, CONNECTIONS)
-        return len(requests) / np.array([time.perf_counter() - started, self.cpu_seconds() - cpu])
-
-
-@contextmanager
-def running(target, url):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    process = multiprocessing.get_context("spawn").Process(target=target, args=(url, port))
-    process.start()
-    try:
-        while process.is_alive():
-            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                break
-            time.sleep(0.05)
-        yield Server(process.pid, port)
-    finally:
-        process.terminate()
-        process.join()
-
-
 class Bench:
     def __init__(self, url):
         self.url, self.database = url, Database(url)
         migrate(self.database)
-        self.key = create_key(self.database, "benchmark", "write", "benchmark")[1]
+        if reading.experiments(self.database, 0, 1)[1] or list_keys(self.database):
+            raise SystemExit("The database must be empty, since each part clears it afterwards.")
+        self.key = create_key(self.database, "benchmark", "admin", "benchmark")[1]
+
+    def clear(self):
+        with self.database.write() as connection:
+            for table in reversed(metadata.sorted_tables):
+                connection.execute(table.delete())
+
+    def add_target(self, receiver, event):
+        settings = TargetSettings(name="benchmark", url=receiver.url, events=[event])
+        targets.add(self.database, settings, "benchmark")
 
     def experiment(self, name, observed, pending=0, history=0, **settings):
         config = Config(id=name, steps=STEPS, state=["drivers"], covariates=["rain"], **settings)
         lifecycle.create(self.database, config, "benchmark")
         places = [(one, day(n)) for one in config.clocks for n in range(observed + pending)]
-        assigning.assign(self.database, name, dict.fromkeys(places))
+        assigning.timetables(self.database, name, dict.fromkeys(places))
         reports = [
             Report(day(n), {column: rng.gamma(9, size=STEPS) for column in config.columns}, one)
             for one in config.clocks
@@ -140,16 +66,16 @@ class Bench:
         ]
         observing.record(self.database, name, reports, "benchmark", kind="either")
 
-    def request(self, line, **body):
+    def request(self, line, headers="", **body):
         content = json.dumps(body, default=str) if body else ""
         return (
-            f"{line} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {self.key}\r\n"
+            f"{line} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {self.key}\r\n{headers}"
             f"Content-Type: application/json\r\nContent-Length: {len(content)}\r\n\r\n{content}"
         ).encode()
 
-    def assign(self, name, number, drivers=50):
+    def assign(self, name, number, drivers=50, headers=""):
         return self.request(
-            "POST /assign", experiment=name, day=day(number), state={"drivers": drivers}
+            "POST /assign", headers, experiment=name, day=day(number), state={"drivers": drivers}
         )
 
     def observe(self, name, number):
@@ -164,19 +90,30 @@ class Bench:
         self.experiment("live", 28)
         # Each with its own state, as dispatchers would send them.
         assigns = [self.assign("live", 27, drivers) for drivers in range(4000)]
+        offers = [self.assign("live", 27, drivers, H2C) for drivers in range(len(assigns))]
+        self.experiment("hourly", 28, period="1h", carryover="1h")
+        # Each call falls in another period than the one before, and every 24th in another day.
+        instants = [
+            f"{day(26 + n // 24 % 2)}T{n % 24:02}:{n % 60:02}:{n % 59:02}Z"
+            for n in range(len(assigns))
+        ]
+        hourly = [self.request("POST /assign", experiment="hourly", at=at) for at in instants]
         ates = [self.ate("live")] * len(assigns)
         for number in range(CONNECTIONS):
             self.experiment(f"busy{number}", 20, pending=20 * (ROUNDS + 1))
-        with running(serve_plain, self.url) as plain:
+        with plain_routes(self.url) as plain:
             rounds = []
             for turn in range(ROUNDS + 1):
                 days = range(20 * (turn + 1), 20 * (turn + 2))
                 observes = [self.observe(f"busy{e}", n) for n in days for e in range(CONNECTIONS)]
-                runs = (plain, assigns), (server, assigns), (server, ates)
+                runs = (plain, assigns), (server, assigns), (server, hourly)
+                runs += (server, offers), (server, ates)
                 runs += (plain, observes), (server, observes)
                 rounds.append([await who.rates(requests) for who, requests in runs])
-        empty, assign, ate, insert, observe = np.swapaxes(rounds[1:], 0, 1)
+        empty, assign, by_hour, offered, ate, insert, observe = np.swapaxes(rounds[1:], 0, 1)
         compare("repeated /assign", assign, empty, "an empty route")
+        compare("repeated /assign across hourly periods", by_hour, empty, "an empty route")
+        compare("repeated /assign that offers h2c", offered, empty, "an empty route")
         compare("repeated /ate", ate, empty, "an empty route")
         compare("/observe", observe, insert, "one durable insert")
 
@@ -191,14 +128,57 @@ class Bench:
         young, old = 1000 * median(seconds[::2]), 1000 * median(seconds[1::2])
         print(f"/observe: {old:.2f} ms on day 1,000, {young:.2f} ms on day 20: {old / young:.2f}x")
 
-    async def memory(self, server):
+    async def alerts(self, unwatched):
+        """All 1,000 are due a check and an alert at once, which is the worst case."""
         names = [f"many{number}" for number in range(1000)]
         for name in names:
-            self.experiment(name, 14, history=14)
-        await server.send([self.assign(name, 14) for name in names], 4)
-        await server.send([self.observe(name, 14) for name in names], 4)
-        await server.send([self.ate(name) for name in names])
-        print(f"1,000 live experiments: {server.peak_megabytes():.0f} MB at the peak")
+            self.experiment(name, 14, pending=6, history=14)
+        assigns = [self.assign(name, 14) for name in names] * 15
+        await unwatched.send(assigns[: len(names)], 4)
+        async with Receiver() as receiver:
+            self.add_target(receiver, "data.overdue")
+            with dayflip(self.url) as server:
+                await server.send(assigns[: len(names)], 4)
+                rounds = []
+                for _ in range(ROUNDS):
+                    with server.paused():
+                        rounds.append([await unwatched.rates(assigns)])
+                    rounds[-1].append(await server.rates(assigns))
+                off, on = np.swapaxes(rounds, 0, 1)
+                compare("/assign over 1,000 experiments due alerts", on, off, "with --no-watch")
+                sent, started = len(receiver.taken), time.perf_counter()
+                assert not await receiver.heard_of(names, 600)
+                seconds = time.perf_counter() - started
+                print(f"  {sent} alerts went meanwhile, and the rest in {seconds:.0f} s")
+                await server.send(
+                    [self.ate(name) for name in names] + [self.request("GET /metrics")]
+                )
+                print(f"  {server.peak_megabytes():.0f} MB at the peak, after each one's /ate too")
+
+    async def kills(self, _):
+        """Each server stops five experiments, and is killed within two seconds."""
+        names, owed = [f"stopped{number}" for number in range(5 * KILLS)], []
+        async with Receiver(delay=0.2) as receiver:
+            self.add_target(receiver, "experiment.stopped")
+            for turn in range(KILLS):
+                batch = names[5 * turn : 5 * turn + 5]
+                for name in batch:
+                    self.experiment(name, 10)
+                with dayflip(self.url) as server:
+                    await server.send(
+                        [self.request(f"POST /experiments/{one}/stop") for one in batch]
+                    )
+                    await asyncio.sleep(rng.uniform(0, 2))
+                owed.append(len(await receiver.heard_of(names[: 5 * turn + 5], 0)))
+            with dayflip(self.url):
+                lost = await receiver.heard_of(names, 90)
+        distinct = set(receiver.taken)
+        print(
+            f"{KILLS} kills, {sum(map(bool, owed))} with alerts due:"
+            f" {len(lost)} of {len(names)} lost,"
+            f" {len(receiver.taken) - len(distinct)} repeated,"
+            f" {len(distinct) + len(lost) - len(names)} under a second id"
+        )
 
     async def large(self, server):
         markets = [{"id": f"m{number}"} for number in range(200)]
@@ -236,16 +216,18 @@ def compare(what, ours, theirs, other):
 
 
 def main():
-    parts = ["speed", "age", "memory", "large"]
+    parts = ["speed", "age", "alerts", "kills", "large"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--database-url")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(arguments.database_url or f"sqlite:///{folder}/dayflip.db")
         for part in arguments.only or parts:
-            with running(serve_dayflip, bench.url) as server:
+            bench = Bench(arguments.database_url or f"sqlite:///{folder}/dayflip.db")
+            # Checks would blur `age` and `large`; `alerts` and `kills` start servers that watch.
+            with dayflip(bench.url, "--watch" if part == "speed" else "--no-watch") as server:
                 uvloop.run(getattr(bench, part)(server))
+            bench.clear()
 
 
 if __name__ == "__main__":

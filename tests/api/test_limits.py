@@ -45,6 +45,15 @@ def test_a_value_is_a_number_of_sane_size(http, value, padding):
     assert reply.json()["field"].startswith("trajectory.reward")
 
 
+@pytest.mark.parametrize("body", ["", "{", "[]", '{"experiment": 1, "x": 2}', observation("NaN")])
+@pytest.mark.parametrize("path", ["/assign", "/observe", "/assign?a=1"])
+def test_the_fast_path_and_the_router_refuse_in_the_same_words(http, path, body):
+    # A chunked body takes the long way, through FastAPI.
+    fast, routed = (http.post(path, content=sent) for sent in (body, iter([body.encode()])))
+    assert_problem(fast, 422)
+    assert fast.json() == routed.json()
+
+
 @pytest.mark.parametrize("path", ["/assign", "/experiments"])
 @pytest.mark.parametrize(
     "body",

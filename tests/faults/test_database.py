@@ -79,9 +79,11 @@ def test_postgres_crashes_and_comes_back(spawn, postgres, postgres_url):
     server = spawn(postgres_url).ready()
     server.client.create(settings())
     actions = play(server.client, range(3))
-    server.client.assign("pricing", day(3))
+    known = server.client.assign("pricing", day(3))
     postgres.stop()
     try:
+        wait_until(lambda: server.http.get("/key").status_code == 503)
+        assert server.client.assign("pricing", day(3)) == known
         assert_writes_are_put_off(server, 3)
         assert_problem(server.http.get("/readyz"), 503)
     finally:
