@@ -38,12 +38,18 @@ class InvalidError(DayflipError, ValueError):
     @classmethod
     def of(cls, faults: Sequence[Mapping[str, Any]]) -> Self:
         """From a pydantic error's `errors()`, without their input, which may hold a seed."""
-        fields = [".".join(map(str, fault["loc"])) for fault in faults[:5]]
+        fields = [".".join(map(str, _place_of(fault))) for fault in faults[:5]]
         causes = [
             f"{field or 'The input'}: {fault['msg'].removeprefix('Value error, ')}."
             for field, fault in zip(fields, faults, strict=False)
         ]
         return cls(" ".join(causes), fields[0] or None)
+
+
+def _place_of(fault: Mapping[str, Any]) -> Sequence[object]:
+    """A check on a whole model has no place of its own, but its error may name a field."""
+    named = getattr(fault.get("ctx", {}).get("error"), "field", None)
+    return fault["loc"] or [named or ""]
 
 
 class UnauthorizedError(DayflipError):

@@ -147,16 +147,19 @@ class Setup(Settings):
     def _consistent(self) -> Self:
         check_means(self.events or {}, self.ratios, [*self.state, *self.covariates])
         if self.washout >= self.steps:
-            raise ValueError(f"washout must be less than steps ({self.steps})")
+            raise InvalidError(f"`washout` must be less than `steps` ({self.steps})", "washout")
         if self.steps * (self.step_minutes or 0) > MINUTES_A_DAY + 1e-6:
-            raise ValueError("steps × step_minutes must not exceed the 1440 minutes of a day")
+            raise InvalidError(
+                "`steps` × `step_minutes` must not exceed the 1440 minutes of a day", "step_minutes"
+            )
         if self.carryover_minutes is None and not self.switches_daily:
-            raise ValueError(
-                "state carryover, the longest that an arm can affect the market after a switch"
-                " (such as 0 or 1h); it is required unless period is 1d"
+            raise InvalidError(
+                "state the longest that an arm can affect the market after a switch (such as 0"
+                " or 1h); it is required unless `period` is 1d",
+                "carryover",
             )
         if (self.carryover_minutes or 0) > MAX_CARRYOVER_DAYS * MINUTES_A_DAY:
-            raise ValueError(f"carryover must be at most {MAX_CARRYOVER_DAYS}d")
+            raise InvalidError(f"it must be at most {MAX_CARRYOVER_DAYS}d", "carryover")
         if not set(self.dropped) < set(self.arms[1:]):
             raise ValueError("dropped must name arms, and leave the baseline and one other")
         outcomes = [self.reward, *(metric.top for metric in self.metrics)]
@@ -171,7 +174,8 @@ class Setup(Settings):
         }.items():
             for name, count in Counter(names).items():
                 if count > 1:
-                    raise ValueError(f"{name!r} appears twice in {place}; keep one")
+                    first = place.replace(",", " ").split()[0]
+                    raise InvalidError(f"{name!r} appears twice in {place}; keep one", first)
         return self
 
     @property
