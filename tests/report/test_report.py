@@ -1,6 +1,7 @@
 """The report, made with no browser. tests/dashboard opens one in a browser."""
 
 from base64 import b64decode
+from html import unescape
 from re import findall
 from xml.etree import ElementTree
 
@@ -11,7 +12,7 @@ from dayflip.experiments.config import Config
 from dayflip.experiments.local import LocalExperiment
 from dayflip.report.charts import overview
 from dayflip.report.page import MOST_RUNS, render
-from tests.markets import columns, day, settings
+from tests.markets import columns, day, play, settings
 
 NAME = "<b>$x</b>$"
 
@@ -60,3 +61,15 @@ def test_a_long_schedule_keeps_its_latest_days():
     assert html.count('style="flex:') == MOST_RUNS
     assert "Apr 14, 2026" in html
     assert "Jan 5, 2026" not in html
+
+
+def test_the_server_gives_the_report_of_one_market_with_its_stop(server):
+    server.client.create(settings(markets=[{"id": "north"}, {"id": "zürich"}]))
+    play(server.client, range(6), market="zürich")
+    server.client.assign("pricing", day(6), market="zürich")
+    server.http.post("/experiments/pricing/stop", json={"reason": "Enough"})
+    reply = server.http.get("/experiments/pricing/report?market=zürich")
+    assert reply.headers["content-disposition"].endswith("pricing-z%C3%BCrich-report.html")
+    sentence = server.client.ate("pricing", market="zürich").verdict.sentence
+    for text in (sentence, "zürich only", "The reason given: Enough", "Jan 11, 2026"):
+        assert text in unescape(reply.text)

@@ -20,6 +20,7 @@ from dayflip.api import (
     ope,
     plan,
     problems,
+    report,
 )
 from dayflip.api.access import Authenticator
 from dayflip.api.fast_path import FastPath
@@ -57,6 +58,7 @@ def create_app(settings: ServerSettings) -> FastPath:
     app.include_router(loop.router)
     app.include_router(experiments.router)
     app.include_router(days.router)
+    app.include_router(report.router)
     app.include_router(ofrep.router)
     app.include_router(files.router)
     app.include_router(plan.router)

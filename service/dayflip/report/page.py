@@ -14,13 +14,13 @@ from matplotlib import rc_context
 from dayflip.analysis.results import Result, TimelinePoint
 from dayflip.design.setup import Setup
 from dayflip.experiments.assignments import LedgerRow
+from dayflip.fields import MINUTES_A_DAY, minutes_of
 from dayflip.report import words
 from dayflip.report.charts import Chart, alone, charts
 
-MOST_DAYS = 3000
-"""Market-days that a report lists. The latest are kept."""
+MOST_STRIPS = 120
 MOST_RUNS = 30_000
-"""Stretches of one arm that the schedule draws."""
+"""The schedule draws this many market-days, and stretches of one arm, at most."""
 WIDE, NARROW = 10.4, 3.2
 """Inches. A chart is drawn at both widths, since one shrunk to a phone cannot be read."""
 
@@ -56,6 +56,8 @@ def render(
     notices: Sequence[str] = (),
 ) -> str:
     """`facts` are listed with the settings, and `notices` stand under the verdict."""
+    settings = words.settings(setup, result.period or setup.period)
+    whole_days = minutes_of(result.period or "1d") >= MINUTES_A_DAY
     return _templates.get_template("report.html").render(
         setup=setup,
         result=result,
@@ -65,9 +67,11 @@ def render(
             (chart, _picture(chart, WIDE), _picture(chart, NARROW))
             for chart in charts(setup, result, timeline)
         ],
-        strips=_strips(schedule),
+        # The ledger gives the arm of a whole day, and a strip would only say it again.
+        strips=[] if ledger and whole_days else _strips(schedule),
+        whole_days=whole_days,
         ledger=ledger,
-        facts=words.settings(setup, result.period or setup.period) | dict(facts),
+        facts={name: text for name, text in (settings | dict(facts)).items() if text},
         notices=notices,
     )
 
@@ -82,7 +86,9 @@ def _picture(chart: Chart, inches: float) -> str:
 def _strips(schedule: Iterable[DayArms]) -> list[Strip]:
     """Newest first, for as many days as keep the file small."""
     strips, room = [], MOST_RUNS
-    for market, day, actions in sorted(schedule, key=lambda one: one[1], reverse=True)[:MOST_DAYS]:
+    for market, day, actions in sorted(schedule, key=lambda one: one[1], reverse=True)[
+        :MOST_STRIPS
+    ]:
         runs = [(action, len(list(steps))) for action, steps in groupby(actions)]
         if (room := room - len(runs)) < 0:
             break

@@ -4,7 +4,7 @@
 ('−3.4%', '+0.03%', '+4,012', '90 minutes', '2 days')
 """
 
-from datetime import date
+from datetime import UTC, date, datetime
 
 from dayflip.analysis.results import Interval
 from dayflip.design.setup import Setup
@@ -50,6 +50,11 @@ def day(when: date) -> str:
     return f"{when:%b} {when.day}, {when.year}"
 
 
+def moment(when: datetime) -> str:
+    when = when.astimezone(UTC)
+    return f"{day(when)}, {when:%H:%M} UTC"
+
+
 def length(minutes: float) -> str:
     unit = next((unit for unit, size in UNITS.items() if minutes % size == 0), "minute")
     return count(round(minutes / UNITS[unit], 1), unit)
@@ -69,11 +74,14 @@ def unit(setup: Setup) -> str:
 
 
 def notes(row: LedgerRow) -> str:
+    if row.cut_at == 0:
+        return "Void: it came after the stop"
     said = {
         "pending": "" if "overdue" in row.flags else "Awaited",
         "filled": f"{count(row.missing_steps or 0, 'value')} missing",
         "wrong_arm": f"Ran {row.ran}",
         "excluded": f"Excluded: {row.excluded}",
+        "dropped": "Its arm was dropped",
         "stopped": "Cut short by the stop",
     }
     texts = (said.get(flag, flag.replace("_", " ").capitalize()) for flag in row.flags)
@@ -104,4 +112,4 @@ def settings(setup: Setup, period: str) -> dict[str, str]:
         "Planned length": setup.planned_days and count(setup.planned_days, "day"),
         "Smallest effect of interest": setup.min_effect and percent(setup.min_effect),
     }
-    return {name: str(text) for name, text in found.items() if text}
+    return {name: str(text or "") for name, text in found.items()}
