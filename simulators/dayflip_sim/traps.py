@@ -6,12 +6,11 @@ verdict run on them.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Any, Self
 
 import numpy as np
 
-from dayflip.design.periods import rhythm_of
 from dayflip.experiments.config import Config
 from dayflip.experiments.local import LocalExperiment
 from dayflip.stats.arrays import Floats, Ints
@@ -34,6 +33,7 @@ class Trial:
     settings: dict[str, Any] = field(default_factory=dict)
     joins: int = 0
     """The day of the experiment on which the last market joins it."""
+    start: date = START
 
     def with_settings(self, **settings: Any) -> Self:
         return replace(self, settings=self.settings | settings)
@@ -45,8 +45,8 @@ class Trial:
         defaults = {"id": "trial", "steps": steps, "planned_days": PLANNED, "carryover": "0"}
         defaults |= {"markets": [{"id": name} for name in names], "seed": int(rng.integers(2**63))}
         config = Config.model_validate(defaults | self.settings)
-        experiment, rhythm = LocalExperiment(config), rhythm_of(config)
-        dates = [START + timedelta(index - HISTORY) for index in range(count)]
+        experiment = LocalExperiment(config)
+        dates = [self.start + timedelta(index - HISTORY) for index in range(count)]
         arms = np.zeros(self.shape, dtype=np.int64)
         columns = self.outcomes(arms)
         for number, name in enumerate(names):
@@ -55,10 +55,10 @@ class Trial:
         for index, day in enumerate(dates[HISTORY:], HISTORY):
             running = names if index - HISTORY >= self.joins else names[:-1]
             for number, name in enumerate(running):
-                experiment.assign(day, market=name)
+                experiment.schedule(day, day, name)
                 draw = experiment.days[name, day].draw
                 assert draw is not None
-                arms[number, index] = rhythm.by_step(draw.actions)
+                arms[number, index] = experiment.rhythm.by_step(draw.actions)
             columns = self.outcomes(arms)
             for number, name in enumerate(running):
                 experiment.observe(day, _day(columns, number, index), name)

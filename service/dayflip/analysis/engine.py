@@ -5,10 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from dayflip.analysis import breakdowns, health
+from dayflip.analysis import breakdowns, health, wording
 from dayflip.analysis.estimates import SIGN, Estimate, NotReady
+from dayflip.analysis.findings import Judge
 from dayflip.analysis.measures import Measures
 from dayflip.analysis.panel import Panel
+from dayflip.analysis.planned_end import Progress
+from dayflip.analysis.readings import Reading
 from dayflip.analysis.results import (
     ArmEffect,
     DayCounts,
@@ -18,9 +21,9 @@ from dayflip.analysis.results import (
     Profiles,
     Result,
     TimelinePoint,
+    WithoutExclusions,
 )
-from dayflip.analysis.verdict import Evidence, Guardrail, guardrails, verdict
-from dayflip.design.setup import Metric
+from dayflip.analysis.verdict import verdict
 from dayflip.errors import listed
 from dayflip.fields import MINUTES_A_DAY, duration_of
 from dayflip.stats.arrays import divide, present_mean
@@ -39,13 +42,15 @@ class Analysis:
     def result(self, level: float = 0.95, market: str | None = None) -> Result:
         setup, panel, index = self.setup, self.panel, self._index(market)
         within, arm = panel.within(market), self._leading_arm(index)
-        reward, metrics, _ = self._evidence(index, arm)
-        arms = [self._arm_effect(level, index, one) for one in range(1, len(setup.arms))]
-        evidence = (self._at_planned_end or self)._evidence(index, arm)
-        evidence = evidence._replace(final=self._at_planned_end is not None)
-        rails = guardrails(setup, evidence, level)
+        judges = self._judges(level, index)
+        reward, arms = judges[arm - 1].whole.estimate(), [self._arm_effect(one) for one in judges]
+        judged, restored = verdict(judges, panel, self._progress, market), None
+        if (panel.excluded & within).any():
+            restored = self._with_exclusions_back._summary(level, market, arm)
+            if restored.verdict.action != judged.action:
+                note = wording.with_exclusions_back(restored.verdict.action)
+                judged = judged.model_copy(update={"sentence": f"{judged.sentence} {note}"})
         markets = self._markets(level, index, arm, reward)
-        restored = self._without_exclusions if (panel.excluded & within).any() else None
         days, steps = divmod(panel.randomisation.period_steps, setup.steps)
         stated, ready = setup.carryover_minutes, isinstance(reward, Estimate) and reward
         return Result(
@@ -55,9 +60,7 @@ class Analysis:
             level=level,
             period=duration_of(days * MINUTES_A_DAY + steps * setup.step_length),
             carryover=None if stated is None else duration_of(stated),
-            verdict=verdict(
-                setup, evidence, rails, level, days_run=self._days_run, stopped=panel.stopped
-            ),
+            verdict=judged,
             lasting=arms[arm - 1].lasting,
             arms=arms,
             arm=setup.arms[arm],
@@ -68,9 +71,8 @@ class Analysis:
             weighting=_weighting(markets),
             metrics=arms[arm - 1].metrics,
             markets=markets,
-            without_exclusions=restored
-            and restored.measures.reward.estimate(index, arm).effect(level),
-            warnings=health.warnings(panel, within, reward, metrics),
+            without_exclusions=restored,
+            warnings=health.warnings(self.measures, within, reward, aa_failed=judged.aa_failed),
         )
 
     def timeline(self, level: float = 0.95, market: str | None = None) -> list[TimelinePoint]:
@@ -104,69 +106,55 @@ class Analysis:
 
         return max(range(1, len(self.setup.arms)), key=gain)
 
-    def _evidence(self, index: int | None, arm: int) -> Evidence:
-        metrics = [measure.estimate(index, arm) for measure in self.measures.metrics]
-        return Evidence(self.measures.reward.estimate(index, arm), metrics, final=False)
+    def _judges(self, level: float, index: int | None) -> list[Judge]:
+        """One for each arm but the baseline."""
+        # An end that was chosen after seeing results is one more reading, not a planned one.
+        fixed = self._progress.reached and not self.setup.earlier_planned_days
+        return [
+            Judge(
+                Reading(self._planned_days, index, arm, level, fixed),
+                Reading(self.measures, index, arm, level, fixed=False),
+                self._progress.end,
+            )
+            for arm in range(1, len(self.setup.arms))
+        ]
 
-    def _arm_effect(self, level: float, index: int | None, arm: int) -> ArmEffect:
-        reward, metrics, _ = self._evidence(index, arm)
-        evidence = (self._at_planned_end or self)._evidence(index, arm)
-        rails = guardrails(self.setup, evidence._replace(final=bool(self._at_planned_end)), level)
-        lasting = self.measures.reward.lasting.estimate(index, arm).effect(level)
+    def _arm_effect(self, judge: Judge) -> ArmEffect:
+        whole = judge.whole
+        lasting = replace(whole, lasting=True).estimate().effect(whole.level)
         return ArmEffect(
-            **dict(reward.effect(level)),
-            id=self.setup.arms[arm],
+            **dict(whole.estimate().effect(whole.level)),
+            id=self.setup.arms[whole.arm],
             lasting=Lasting(
                 **dict(lasting), carryover=duration_of(self.measures.scorer.lasting_minutes)
             ),
-            metrics=_metric_effects(self.setup.metrics, metrics, rails, level),
+            metrics=_metric_effects(judge),
+        )
+
+    def _summary(self, level: float, market: str | None, arm: int) -> WithoutExclusions:
+        judges = self._judges(level, self._index(market))
+        return WithoutExclusions(
+            **dict(judges[arm - 1].whole.estimate().effect(level)),
+            verdict=verdict(judges, self.panel, self._progress, market),
+            metrics=_metric_effects(judges[arm - 1]),
         )
 
     @cached_property
-    def _without_exclusions(self) -> "Analysis":
+    def _with_exclusions_back(self) -> "Analysis":
         return Analysis(replace(self.panel, excluded=np.zeros_like(self.panel.excluded)))
 
     @cached_property
-    def _first_date(self) -> int:
-        """The start of the first run of assigned dates with a result: a trial call is not one."""
-        panel = self.panel
-        assigned = np.unique(panel.dates[panel.live])
-        starts = assigned[np.diff(assigned, prepend=0) > 1]
-        counted = panel.dates[panel.live & panel.observed & ~panel.excluded]
-        return int(starts[starts <= counted.min(initial=assigned[-1])][-1])
+    def _progress(self) -> Progress:
+        return Progress.of(self.panel)
 
     @cached_property
-    def _days_run(self) -> int:
-        """From the first date to the last observed."""
-        panel = self.panel
-        seen = panel.dates[panel.live & panel.observed]
-        return max(int(seen.max()) - self._first_date + 1, 0) if len(seen) else 0
-
-    @cached_property
-    def _at_planned_end(self) -> "Analysis | None":
+    def _planned_days(self) -> Measures:
         """The planned days alone, once all are in, so that running on is no second look."""
-        panel, planned = self.panel, self.setup.planned_days
-        if not planned or not panel.live.any():
-            return None
-        last = self._first_date + planned - 1
-        # An experiment that rests on some weekdays ends on the last day that it runs.
-        if planned >= 14 and (assigned := panel.dates[panel.live]).max() > last - 7:
-            last -= int(((last - assigned) % 7).min())
-        inside = panel.dates <= last
-        # A market whose clock runs behind has yet to be assigned its last day.
-        behind = (
-            panel.dates[[span.stop - 1 for span in panel.spans if span.stop]] == last - 1
-        ).any()
-        # A date that was only assigned ahead of time says nothing of how far the days have come.
-        over = panel.live & (panel.observed | panel.overdue | (panel.excluded & inside))
-        if (
-            panel.dates[over].max(initial=0) < last + (behind and not panel.stopped)
-            or (panel.pending & ~panel.overdue & inside).any()
-        ):
-            return None
-        if not (panel.observed & ~inside).any():
-            return self
-        return Analysis(replace(panel.take(inside), stopped=True))
+        panel, progress = self.panel, self._progress
+        inside = panel.dates <= (progress.end or 0)
+        if not progress.reached or not (panel.observed & ~inside).any():
+            return self.measures
+        return Measures(replace(panel.take(inside), stopped=True))
 
     def _counts(self, index: int | None) -> DayCounts:
         panel = self.panel
@@ -212,13 +200,9 @@ def _weighting(markets: list[MarketEffect]) -> str:
     return f"{WEIGHTING} Left out until each arm has two observed days: {listed(waiting, 5)}."
 
 
-def _metric_effects(
-    metrics: list[Metric],
-    estimates: list[Estimate | NotReady],
-    rails: dict[str, Guardrail],
-    level: float,
-) -> list[MetricEffect]:
-    effects = [estimate.effect(level) for estimate in estimates]
+def _metric_effects(judge: Judge) -> list[MetricEffect]:
+    metrics, whole = judge.setup.metrics, judge.whole
+    effects = [whole.estimate(index).effect(whole.level) for index in range(len(metrics))]
     adjusted = holm(np.array([1.0 if one.p_value is None else one.p_value for one in effects]))
     return [
         MetricEffect(
@@ -227,7 +211,7 @@ def _metric_effects(
             direction=metric.direction,
             margin=metric.margin,
             adjusted_p_value=None if effect.p_value is None else p_value,
-            guardrail=rails.get(metric.id),
+            guardrail=judge.rails[metric.id].state if metric.margin else None,
         )
         for metric, effect, p_value in zip(metrics, effects, adjusted.tolist(), strict=True)
     ]

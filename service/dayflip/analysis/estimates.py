@@ -67,6 +67,13 @@ class Estimate:
         both = Scores(*(factor * scores for scores in self._both))
         return Estimate(self.measure, self.arm, self._span, self.rows, both)
 
+    def against(self, other: "Estimate") -> "Estimate":
+        """This arm's effect over that of `other`, on the days that both have."""
+        rows, own, theirs = np.intersect1d(self.rows, other.rows, return_indices=True)
+        pairs = zip(self._both, other._both, strict=True)
+        both = Scores(*(np.array([rival[1, theirs], mine[1, own]]) for mine, rival in pairs))
+        return Estimate(self.measure, self.arm, self._span, rows, both)
+
     def contrast(self, scores: Floats) -> Mean:
         """The mean of other (arms, days) scores of the panel, for this arm and these days."""
         values = np.nan_to_num(scores[self.arm, self.rows] - scores[0, self.rows])
@@ -96,6 +103,11 @@ class Estimate:
         """The baseline's size, if it is far enough from zero to divide by."""
         size = abs(self.baseline.value)
         return size if size > 2 * self.baseline.se and size > 1e-100 else None
+
+    @property
+    def share(self) -> float | None:
+        """The effect as a share of the baseline, if there is one to speak of."""
+        return self.mean.value / self._size if self._size else None
 
     def relative(self, level: float) -> Relative:
         """By the delta method."""

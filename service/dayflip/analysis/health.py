@@ -4,28 +4,33 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dayflip.analysis.balance import Covariates, difference
+from dayflip.analysis.carryover import carryover_p_value
 from dayflip.analysis.estimates import Estimate, NotReady
+from dayflip.analysis.measures import Measure, Measures
+from dayflip.analysis.outlying import outlying_days
 from dayflip.analysis.panel import Panel
 from dayflip.analysis.results import HealthWarning
-from dayflip.errors import listed
+from dayflip.analysis.wording import named, number, places
 from dayflip.stats import checks
-from dayflip.stats.arrays import Bools, Floats, Ints, present_mean
+from dayflip.stats.arrays import Bools, Floats, Ints, divide
 
 ALPHA = 0.015
-"""The false alarm rate of each of the five statistical checks."""
+"""The false alarm rate of each statistical check."""
 MISSING_ALPHA = 0.03
 """Higher for missing data, which most experiments have too little of to raise any alarm."""
-OUTLYING_SPREADS = 6.0
 METRIC_GAPS = 0.2
+FEWEST_BLOCKS_FOR_TREND = 6
 
 
 def warnings(
-    panel: Panel, within: Bools, reward: Estimate | NotReady, metrics: list[Estimate | NotReady]
+    measures: Measures, within: Bools, reward: Estimate | NotReady, *, aa_failed: bool
 ) -> list[HealthWarning]:
+    panel = measures.panel
     found = [*_records(panel, within), *_missing_by_arm(panel, within)]
     if isinstance(reward, Estimate):
         for check in (_covariate_moved, _carry_over, _fading_effect, _outlying_day):
-            found += check(panel, reward)
+            found += check(reward)
     found += (
         HealthWarning(
             code="metric_missing",
@@ -34,51 +39,69 @@ def warnings(
             action="Its result may not speak for the whole experiment, and as a guardrail it cannot"
             " pass. Backfill it with revise.",
         )
-        for metric, estimate in zip(panel.setup.metrics, metrics, strict=True)
-        if isinstance(estimate, Estimate) and has_gaps(estimate, reward)
+        for metric, measure in zip(panel.setup.metrics, measures.metrics, strict=True)
+        if has_gaps(measure, reward)
     )
+    if aa_failed:
+        found.append(
+            HealthWarning(
+                code="aa_failed",
+                message="The labels of this A/A test differ, though every day ran the baseline.",
+                action="One test in twenty fails by chance. Check that days are reported under the"
+                " right date and market, and that nothing acts on the label.",
+            )
+        )
     return found
 
 
-def has_gaps(metric: Estimate, reward: Estimate | NotReady) -> bool:
+def has_gaps(metric: Measure, reward: Estimate | NotReady) -> bool:
     """Whether a metric lacks too many of the reward's days, or lacks them by arm."""
     if isinstance(reward, NotReady):
         return False
-    panel, rows = reward.measure.panel, reward.rows
-    gone = np.isnan(metric.measure.outcome[rows]) * 1.0
-    by_arm = checks.by_design(gone, panel.draws.take(rows), panel.market[rows]) < MISSING_ALPHA
-    return bool(by_arm or gone.mean() > METRIC_GAPS)
+    gone = np.isnan(metric.outcome)[:, None] * 1.0
+    return bool(
+        gone[reward.rows].mean() > METRIC_GAPS
+        or _by_arm(metric.panel, gone, reward.rows, reward.arm) < MISSING_ALPHA
+    )
 
 
-def _named(panel: Panel, rows: Ints) -> str:
-    """The first few of some days, for a message."""
-    several = len(panel.spans) > 1
-    names = [
-        f"{day} in {market}" if several else str(day) for market, day in map(panel.place, rows)
-    ]
-    return listed(names, 5)
+def _by_arm(panel: Panel, missing: Floats, rows: Ints, arm: int) -> float:
+    """The p-value for an arm's part in (days, steps) gaps; one column stands for every step."""
+    if not missing[rows].any():
+        return 1.0
+    if panel.randomisation.whole_days:
+        return checks.by_design(
+            missing[rows].mean(1), panel.draws.take(rows), panel.market[rows], arm
+        )
+    if len(np.unique(panel.draws.block[rows])) < 2:
+        return 1.0
+    centred = np.broadcast_to(missing - missing[rows].mean(), panel.randomisation.actions.shape)
+    return difference(panel, centred[None], rows, arm)[0].p_value
 
 
 def _records(panel: Panel, within: Bools) -> Iterator[HealthWarning]:
-    counted = np.flatnonzero(within & panel.live & ~panel.excluded)
-    if len(wrong := counted[panel.wrong_arm[counted]]):
+    counted = within & panel.live & ~panel.excluded
+    if (wrong := counted & panel.wrong_arm).any():
         yield HealthWarning(
             code="wrong_arm",
-            message=f"The platform ran the other arm on {_named(panel, wrong)}.",
+            message=f"The platform ran another arm on {named(panel, wrong)}.",
             action="These days are analysed as assigned, which pulls the estimate toward zero."
             " Find out why the assignment was not followed.",
+            days=places(panel, wrong),
         )
-    if len(late := counted[panel.overdue[counted]]):
+    if (late := counted & panel.overdue).any():
         yield HealthWarning(
             code="overdue",
-            message=f"No data after {panel.setup.deadline_days} days for {_named(panel, late)}.",
+            message=f"No data after {panel.setup.deadline_days} days for {named(panel, late)}.",
             action="Send these days to /observe. They count as missing until they arrive.",
+            days=places(panel, late),
         )
-    if len(sparse := counted[panel.sparse[counted]]):
+    if (sparse := counted & panel.sparse).any():
         yield HealthWarning(
             code="mostly_missing",
-            message=f"Left out, with over half of their steps missing: {_named(panel, sparse)}.",
+            message=f"Left out, with over half of their steps missing: {named(panel, sparse)}.",
             action="Backfill these days with revise if the data exists.",
+            days=places(panel, sparse),
         )
 
 
@@ -87,105 +110,77 @@ def _missing_by_arm(panel: Panel, within: Bools) -> Iterator[HealthWarning]:
     due = panel.dates < panel.present - panel.setup.deadline_days
     waiting = np.isin(panel.draws.block, panel.draws.block[panel.pending & ~due])
     rows = np.flatnonzero(within & panel.live & (panel.observed | panel.overdue) & (due | ~waiting))
-    gone = (panel.overdue | panel.sparse | panel.excluded)[rows]
-    missing = np.where(gone, 1.0, panel.missing_steps[rows] / panel.setup.steps)
-    draws = panel.draws.take(rows)
-    if missing.any() and checks.by_design(missing, draws, panel.market[rows]) < MISSING_ALPHA:
-        control, treatment = (present_mean(missing[draws.action == arm], 0, 0.0) for arm in (0, 1))
-        yield HealthWarning(
-            code="missing_by_arm",
-            message=f"{treatment:.0%} of treatment's data is missing or excluded, against"
-            f" {control:.0%} of control's.",
-            action="The days that are left may not be comparable. Find out whether a policy breaks"
-            " the reporting, and backfill before deciding.",
-        )
+    gone = panel.overdue | panel.sparse | panel.excluded
+    missing = gone[:, None] | (np.isnan(panel.values[:, 0]) & (panel.missing_steps > 0)[:, None])
+    names = panel.setup.arms
+    for arm in range(1, len(names)):
+        if _by_arm(panel, missing * 1.0, rows, arm) < MISSING_ALPHA / (len(names) - 1):
+            ran = panel.randomisation.actions[rows] == np.array([arm, 0])[:, None, None]
+            own, baseline = divide((ran & missing[rows]).sum((1, 2)), ran.sum((1, 2))).tolist()
+            yield HealthWarning(
+                code="missing_by_arm",
+                message=f"{own:.0%} of {names[arm]}'s data is missing or excluded, against"
+                f" {baseline:.0%} of {names[0]}'s.",
+                action="The days that are left may not be comparable. Find out whether a policy"
+                " breaks the reporting, and backfill before deciding.",
+            )
 
 
-def _covariate_moved(panel: Panel, reward: Estimate) -> Iterator[HealthWarning]:
-    setup, rows = panel.setup, reward.rows
-    names = [*map(repr, setup.covariates), *(f"the first step of {n!r}" for n in setup.state)]
-    daily = present_mean(panel.values[:, setup.covariate_rows], 2)
-    for name, column in zip(names, np.hstack([daily, panel.first_states]).T, strict=True):
-        known = rows[~np.isnan(column[rows])]
-        market, draws = panel.market[known], panel.draws.take(known)
-        values = checks.standard_within(column[known], market)
-        if checks.association(values, draws.sign(reward.arm), market, draws.block) < ALPHA / len(
-            names
-        ):
+def _covariate_moved(reward: Estimate) -> Iterator[HealthWarning]:
+    if (moved := Covariates.of(reward)) is None:
+        return
+    for name, own in zip(moved.names, moved.own, strict=True):
+        if own.p_value < ALPHA / len(moved.names):
+            first = "the first step of " * (name in reward.measure.panel.setup.state)
             yield HealthWarning(
                 code="covariate_moved",
-                message=f"The policy seems to move {name}, which the result is adjusted for.",
+                message=f"The policy seems to move {first}{name!r}, which the result is"
+                " adjusted for.",
                 action="If it can, the estimate misses part of the effect. Declare such a column as"
                 " state, measured at the start of each step, in a new experiment.",
             )
 
 
-def _carry_over(panel: Panel, reward: Estimate) -> Iterator[HealthWarning]:
-    """Only a block's first day tells: on its second, yesterday's arm follows from today's."""
-    draws, rows = panel.draws, reward.rows[reward.rows > 0]
-    follows = (np.diff(panel.dates) == 1) & (np.diff(panel.market) == 0) & panel.live[:-1]
-    rows = rows[(follows & ~((draws.correlation[1:] < 0) & (np.diff(draws.block) == 0)))[rows - 1]]
-    if not len(rows):
-        return
-    steps, cells = panel.steps(panel.setup.reward)[rows], draws.arms * panel.market + draws.action
-    signals = [_residuals(reward)[rows]]
-    if steps.shape[1] >= 4:
-        # What wears off within hours shows in the opening steps long before it does in the mean.
-        opening = steps[:, : -(-steps.shape[1] // 8)].mean(1) - steps.mean(1)
-        weekend = (panel.dates[rows] - 1) % 7 >= 5
-        signals.append(checks.standard_within(opening, 2 * panel.market[rows] + weekend))
-    yesterday = draws.sign(reward.arm)[rows - 1], panel.market[rows], draws.block[rows]
-    least = min(
-        checks.association(checks.standard_within(signal, cells[rows]), *yesterday)
-        for signal in signals
-    )
-    if least < ALPHA / len(signals):
+def _carry_over(reward: Estimate) -> Iterator[HealthWarning]:
+    if carryover_p_value(reward) < ALPHA:
+        stated = reward.measure.panel.setup.carryover_minutes
         yield HealthWarning(
             code="carry_over",
-            message="A day's reward seems to depend on the arm of the day before.",
-            action="The estimate then misses part of the effect. Run again with the day turning at"
-            " a quieter hour, or with a longer washout.",
+            message="An arm seems to affect the reward after a switch"
+            + (", for longer than was stated." if stated else "."),
+            action="The estimate then misses part of the effect. Go by the lasting effect, and"
+            " state a longer carryover.",
         )
 
 
-def _fading_effect(panel: Panel, reward: Estimate) -> Iterator[HealthWarning]:
+def _fading_effect(reward: Estimate) -> Iterator[HealthWarning]:
+    """The trend runs against the effect as a whole, or against a clear early one."""
     # Within markets, so that a large one joining late does not look like a change.
     scores = reward.scores - reward.clusters.market_means(reward.scores)
     means = reward.clusters.sums(scores).sum(0) / reward.clusters.sizes.sum(0)
-    if len(means) < 6:
+    if len(means) < FEWEST_BLOCKS_FOR_TREND:
         return
     slope = checks.trend(means)
-    if slope.value * reward.mean.value < 0 and slope.p_value / 2 < ALPHA:
-        early, late = (reward.mean.value + half.mean() for half in np.array_split(means, 2))
+    early, late = checks.before_and_after(reward.mean.value + means)
+    was = early.value if early.p_value < 0.05 else reward.mean.value
+    if slope.value * was < 0 and slope.p_value / 2 < ALPHA:
+        reversed_ = early.value * late.value < 0
         yield HealthWarning(
             code="fading_effect",
-            message=f"The effect seems to fade: {early:.3g} in the first half of the days and"
-            f" {late:.3g} in the second.",
+            message=f"The effect seems to {'reverse' if reversed_ else 'fade'}: it was"
+            f" {number(early.value)} at first and {number(late.value)} later.",
             action="The estimate is the average so far. Run on until the effect settles before"
             " counting on it.",
         )
 
 
-def _outlying_day(panel: Panel, reward: Estimate) -> Iterator[HealthWarning]:
-    residuals = _residuals(reward)
-    rows = np.flatnonzero(~np.isnan(residuals))
-    cells = panel.draws.arms * panel.market[rows] + panel.draws.action[rows]
-    odd, outcome = np.zeros(len(residuals), dtype=bool), reward.measure.outcome[rows]
-    # A day that the model knew to be hard, such as a holiday, is allowed a larger miss.
-    surprises = residuals * np.sqrt(reward.measure.scored.weight.clip(0, 1))
-    odd[rows] = checks.outlying(surprises[rows], cells, ALPHA, OUTLYING_SPREADS)
-    odd[rows] &= checks.beyond_skew(outcome, outcome - residuals[rows], panel.market[rows])
-    rows = reward.rows
-    pull = np.abs(residuals[rows] * panel.draws.sign(reward.arm)[rows] * reward.weight) / len(rows)
-    if len(found := rows[odd[rows] & (pull > reward.mean.se / 2)]):
+def _outlying_day(reward: Estimate) -> Iterator[HealthWarning]:
+    if (odd := outlying_days(reward)).any():
+        panel = reward.measure.panel
         yield HealthWarning(
             code="outlying_day",
-            message=f"Far from its prediction, and moving the estimate: {_named(panel, found)}.",
+            message=f"Far from its prediction, and moving the estimate: {named(panel, odd)}.",
             action="Check the data, and revise it if it is wrong. Exclude a day only for a cause"
             " that the policy cannot have had a part in.",
+            days=places(panel, odd),
         )
-
-
-def _residuals(reward: Estimate) -> Floats:
-    """Every day's distance from the prediction for the arm that it was given."""
-    return reward.measure.scored.residual

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from dayflip.analysis.randomisation import Randomisation, declared, drawn_here
+from dayflip.analysis.strays import LONGEST_PAUSE, regular
 from dayflip.design.days import Day, first_state
 from dayflip.design.periods import Rhythm
 from dayflip.design.setup import Setup
@@ -86,9 +87,6 @@ class Panel:
         for row in np.flatnonzero(cut).tolist():
             # A day that runs one arm counts whole or not at all.
             values[row, :, 0 if rhythm.days else days[row].cut_at or 0 :] = np.nan
-        # A running experiment's present is its own latest day, so that a replay of old dates
-        # behaves as a live run does; days assigned ahead of time do not move it.
-        today = now.toordinal() if stopped else min(dates[live].max(initial=0), now.toordinal())
         idle = np.zeros(setup.steps)
         return cls(
             setup,
@@ -103,7 +101,7 @@ class Panel:
             cut=cut,
             wrong_arm=np.array([_ran_other_arm(setup, day) for day in days], dtype=bool),
             missing_steps=missing,
-            present=int(max(dates[live & observed].max(initial=0), today)),
+            present=_present(dates[live], dates[live & observed], now.toordinal(), stopped=stopped),
             stopped=stopped,
             overlaps={
                 name: np.array([shares.get(day[:2], idle) for day in days]).reshape(-1, setup.steps)
@@ -253,6 +251,15 @@ def in_order(setup: Setup, days: Sequence[Day]) -> list[Day]:
     """As the rows of their panel."""
     number = {market: index for index, market in enumerate(setup.clocks)}
     return sorted(days, key=lambda day: (number[day.market], day.day))
+
+
+def _present(assigned: Ints, observed: Ints, today: int, *, stopped: bool) -> int:
+    """A running experiment's present is its own latest day, so that a replay of old dates behaves
+    as a live run does. Days assigned ahead of time do not move it, and nor does a stray date."""
+    latest = int(regular(assigned).max(initial=0))
+    # Soon after the rest, a lone date is more likely the end of a pause than a slip.
+    latest = int(assigned[assigned <= latest + LONGEST_PAUSE].max(initial=0))
+    return max(int(regular(observed).max(initial=0)), today if stopped else min(latest, today))
 
 
 def _values(setup: Setup, days: Sequence[Day]) -> Floats:

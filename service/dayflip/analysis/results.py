@@ -247,7 +247,7 @@ class Result(Effect):
     weighting: str
     metrics: list[MetricEffect]
     markets: list[MarketEffect]
-    without_exclusions: Effect | None
+    without_exclusions: WithoutExclusions | None
     """The result with the excluded days put back; null if there are none."""
     warnings: list[HealthWarning]
     amendments: list[Amendment] = []

@@ -1,131 +1,126 @@
-"""What to do about an experiment, in a sentence."""
+"""What to do about an experiment: the findings on its arms, put together in a sentence."""
 
-from typing import Literal, NamedTuple
+from datetime import date
 
-from dayflip.analysis.estimates import SIGN, Estimate, NotReady, decide
-from dayflip.analysis.health import has_gaps
-from dayflip.analysis.results import Action, Decision, Interval, Verdict
-from dayflip.design.setup import Setup
-from dayflip.stats.intervals import blocks_to_decide
+import numpy as np
 
-Guardrail = Literal["passed", "failed", "undecided"]
+from dayflip.analysis import wording
+from dayflip.analysis.estimates import SIGN, Estimate
+from dayflip.analysis.findings import Finding, Judge
+from dayflip.analysis.panel import Panel
+from dayflip.analysis.planned_end import Progress
+from dayflip.analysis.readings import Claim, intervals, lies
+from dayflip.analysis.results import Action, Dependency, Verdict
+from dayflip.stats.intervals import blocks_to_decide, shared_level
 
-
-class Evidence(NamedTuple):
-    """What a verdict rests on: the days up to the planned end if it is `final`, else all."""
-
-    reward: Estimate | NotReady
-    metrics: list[Estimate | NotReady]
-    final: bool
-
-    def intervals(self, of: Estimate, level: float) -> tuple[Interval | None, Interval | None]:
-        """Absolute and relative: for one reading at the planned end, and sequential before it."""
-        if self.final:
-            return of.interval(level), of.relative(level).ci
-        sequential = of.sequential(level)
-        return sequential.ci, sequential.relative_ci
-
-    def decision(self, of: Estimate, level: float) -> Decision:
-        """None is made against the estimate, which has days that the sequence has yet to reach."""
-        interval = self.intervals(of, level)[0]
-        if interval is None or interval[0] * of.mean.value < 0:
-            return "continue"
-        return decide(interval, of.measure.direction)
+PREFERENCE: tuple[Action, ...] = ("ship", "keep_going", "no_effect", "do_not_ship")
+"""Of several arms, the verdict speaks of the best one with the first of these findings."""
+DEPENDENCIES_TOLD = 2
+"""How many the sentence spells out. `depends_on` has them all."""
 
 
-def guardrails(setup: Setup, evidence: Evidence, level: float) -> dict[str, Guardrail]:
-    """Shipping needs every guardrail to pass, so passes need no correction for their number.
+def verdict(judges: list[Judge], panel: Panel, progress: Progress, market: str | None) -> Verdict:
+    """`judges` has one for each arm but the baseline, and `panel` all days."""
+    setup = panel.setup
+    kept = [one for one in judges if setup.arms[one.planned.arm] not in setup.dropped]
+    judge = min(kept, key=lambda one: _rank(one.finding))
+    found, running = judge.finding, _in_the_running(judge.finding, [one.finding for one in kept])
+    decided, over = found.action != "keep_going", panel.stopped or progress.reached
+    within = panel.within(market) & (not decided)
+    awaited = progress.awaited & within
+    missing = awaited | (panel.overdue & within & over & (panel.dates <= (progress.end or np.inf)))
+    depends_on = [wording.unreported(panel, missing)] if missing.any() else []
+    depends_on += found.depends_on
 
-    Any one failure stops it, so failures share the error rate by Bonferroni's rule.
-    """
-    count = sum(bool(metric.margin) for metric in setup.metrics)
-    states: dict[str, Guardrail] = {}
-    for metric, estimate in zip(setup.metrics, evidence.metrics, strict=True):
-        if metric.margin:
-            states[metric.id] = "undecided"
-        if not metric.margin or isinstance(estimate, NotReady):
-            continue
-        slack = estimate.beyond(-SIGN[metric.direction] * metric.margin)
-        if evidence.decision(slack, 1 - (1 - level) / count) == "worse":
-            states[metric.id] = "failed"
-        elif evidence.decision(slack, level) == "better" and not has_gaps(
-            estimate, evidence.reward
-        ):
-            states[metric.id] = "passed"
-    return states
-
-
-def verdict(
-    setup: Setup,
-    evidence: Evidence,
-    rails: dict[str, Guardrail],
-    level: float,
-    *,
-    days_run: int,
-    stopped: bool,
-) -> Verdict:
-    over = stopped or evidence.final
-    action, finding = _finding(setup, evidence, rails, level)
-    if action != "keep_going":
-        return Verdict(action=action, sentence=finding, days_remaining=0)
-    if over:
-        lead = "A/A test over" if setup.aa else "Inconclusive"
-        return Verdict(action="inconclusive", sentence=f"{lead}: {finding}.", days_remaining=0)
-    if setup.planned_days:
-        remaining: int | None = max(setup.planned_days - days_run, 0)
-        tail = f"; {remaining} of {setup.planned_days} planned days remain"
-    else:
-        remaining = _days_to_decide(setup, evidence.reward, level)
-        tail = f"; at this rate a decision is about {remaining} days away" if remaining else ""
-    lead = "A/A test running" if setup.aa else "Keep going"
-    return Verdict(action=action, sentence=f"{lead}: {finding}{tail}.", days_remaining=remaining)
-
-
-def _finding(
-    setup: Setup, evidence: Evidence, rails: dict[str, Guardrail], level: float
-) -> tuple[Action, str]:
-    """A whole sentence if it settles the matter, or else a clause on why it does not."""
-    reward = evidence.reward
-    if isinstance(reward, NotReady):
-        return "keep_going", "there are too few observed days for an estimate"
-    decision, share = evidence.decision(reward, level), evidence.intervals(reward, level)[1]
-    lift = reward.relative(level).estimate
-    size = f"{abs(reward.mean.value):.3g}" if lift is None else f"{abs(lift):.1%}"
-    change = f"{'raises' if reward.mean.value > 0 else 'lowers'} {setup.reward} by about {size}"
-    failed, waiting = (
-        ", ".join(name for name, state in rails.items() if state == wanted)
-        for wanted in ("failed", "undecided")
+    unsettled = setup.aa if decided else over and not awaited.any()
+    action = "inconclusive" if unsettled else found.action
+    remaining, tail = (0, "") if decided or over else _remaining(found, progress)
+    notes = [
+        wording.ranking(found.action, running) if len(setup.arms) > 2 and not setup.aa else "",
+        *map(_told, depends_on[:DEPENDENCIES_TOLD]),
+        wording.harmed_markets(setup, judge.harmed_markets),
+        wording.left_out(setup, sorted(judge.left_out)) if decided else "",
+    ]
+    holds = ", and every guardrail holds" if action == "ship" and judge.rails else ""
+    lead = wording.lead(action, aa=setup.aa, decided=decided)
+    return Verdict(
+        action=action,
+        sentence=" ".join(filter(None, [f"{lead}: {found.clause}{holds}{tail}.", *notes])),
+        days_remaining=remaining,
+        depends_on=depends_on,
+        rests_on="lasting" if found.reading.lasting else "estimate",
+        interval="fixed" if found.reading.fixed else "sequential",
+        **_figures(found),
+        planned_end=date.fromordinal(min(progress.end, date.max.toordinal()))
+        if progress.end
+        else None,
+        final=progress.reached,
+        awaits=wording.places(panel, awaited),
+        arm=setup.arms[found.reading.arm],
+        in_the_running=running,
+        harmed_markets=judge.harmed_markets,
+        aa_failed=setup.aa and decided,
     )
-    if setup.aa and decision == "continue":
-        return "keep_going", "the two labels do not differ, as expected"
-    if setup.aa:
-        return "inconclusive", (
-            f"A/A test failed: the treatment label {change} though both ran control, so check"
-            " how days are assigned and reported."
-        )
-    if failed:
-        return "do_not_ship", f"Do not ship: the treatment harms {failed} beyond the margin."
-    if decision == "worse":
-        return "do_not_ship", f"Do not ship: the treatment {change}."
-    gains = [SIGN[setup.direction] * gain for gain in (*share, lift or 0)] if share else []
-    if gains and setup.min_effect and max(gains) < setup.min_effect:
-        return "no_effect", (
-            f"No effect of that size: the treatment improves {setup.reward} by less than"
-            f" {100 * setup.min_effect:g}%, if at all."
-        )
-    if decision == "continue":
-        return "keep_going", f"so far the treatment {change}, which could be chance"
-    if waiting:
-        return "keep_going", f"the treatment {change}, but harm to {waiting} is not ruled out"
-    return "ship", f"Ship: the treatment {change}{', and every guardrail holds' * bool(rails)}."
 
 
-def _days_to_decide(setup: Setup, reward: Estimate | NotReady, level: float) -> int | None:
+def _rank(found: Finding) -> tuple[int, float]:
+    setup, reward = found.reading.setup, found.reward
+    gain = SIGN[setup.direction] * reward.mean.value if isinstance(reward, Estimate) else -np.inf
+    # In an A/A test, any label that differs is the news.
+    return PREFERENCE.index(found.action) * (-1 if setup.aa else 1), -gain
+
+
+def _in_the_running(best: Finding, findings: list[Finding]) -> list[str]:
+    """The arms that are not ruled out, and that the best one does not clearly beat."""
+
+    def beaten(found: Finding) -> bool:
+        if found is best or not isinstance(best.reward, Estimate):
+            return False
+        reading = best.reading
+        rival = reading.measure().estimate(reading.market, found.reading.arm)
+        return isinstance(rival, Estimate) and lies(
+            best.reward.against(rival), Claim("better"), reading.level, fixed=reading.fixed
+        )
+
+    return [
+        found.reading.setup.arms[found.reading.arm]
+        for found in sorted(findings, key=_rank)
+        if found.action in ("ship", "keep_going") and not beaten(found)
+    ]
+
+
+def _told(dependency: Dependency) -> str:
+    return f"{dependency.message} {dependency.action}"
+
+
+def _figures(found: Finding) -> dict[str, object]:
+    reward, reading = found.reward, found.reading
+    if not isinstance(reward, Estimate):
+        return {}
+    ci, relative = intervals(reward, reading.level, fixed=reading.fixed)
+    dates = reward.measure.panel.dates[reward.rows]
+    first, last = date.fromordinal(dates.min()), date.fromordinal(dates.max())
+    figures = {"estimate": reward.mean.value, "ci": ci, "relative": relative}
+    return figures | {"first_day": first, "last_day": last}
+
+
+def _remaining(found: Finding, progress: Progress) -> tuple[int | None, str]:
+    """The days left, and a clause on them."""
+    if planned := found.reading.setup.planned_days:
+        days = max(planned - progress.days_run, 0)
+        return days, f"; {days} of {planned} planned days remain" if days else ""
+    guess = _days_to_decide(found)
+    return guess, f"; at this rate a decision is about {guess} days away" if guess else ""
+
+
+def _days_to_decide(found: Finding) -> int | None:
     """Until the sequential interval would settle it, if effect and noise stay as they look."""
-    if isinstance(reward, NotReady) or setup.aa or len(reward.settled[1]) < 3:
+    reward, setup = found.reward, found.reading.setup
+    if not isinstance(reward, Estimate) or setup.aa or len(reward.settled[1]) < 3:
         return None
     _, totals, sizes = reward.settled
     gain = reward.mean.value * SIGN[setup.direction]
     smallest = (setup.min_effect or 0) * abs(reward.baseline.value)
+    level = shared_level(found.reading.level, len(setup.arms) - 1)
     blocks = blocks_to_decide(totals / sizes, max(abs(gain), smallest - gain), level)
-    return blocks and blocks * reward.measure.panel.randomisation.block_days
+    return None if blocks is None else blocks * reward.measure.panel.randomisation.block_days

@@ -49,6 +49,20 @@ def trend(means: Floats) -> Mean:
     return Mean(float(slope), float(np.sqrt(max(plain, robust))), len(means) - 2)
 
 
+def before_and_after(means: Floats) -> tuple[Mean, Mean]:
+    """A sequence's two parts, cut where their means differ most, with two values or more each.
+
+    >>> [part.value for part in before_and_after(np.array([4.0, 4, -15, -15, -15, -15]))]
+    [4.0, -15.0]
+    """
+    drift = np.abs((means - means.mean()).cumsum())
+    before, after = (
+        Mean(float(part.mean()), float(part.std(ddof=1) / np.sqrt(len(part))), len(part) - 1)
+        for part in np.split(means, [2 + int(drift[1:-2].argmax())])
+    )
+    return before, after
+
+
 def standard_within(values: Floats, group: Ints) -> Floats:
     """`values` with mean 0 and variance 1 in each group; 0 in a group that does not vary."""
     count = np.bincount(group)[group]

@@ -1,0 +1,137 @@
+"""Harm that an average hides: in one market, in the latest days, or after the planned end."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from dayflip.analysis.estimates import SIGN, Estimate
+from dayflip.analysis.measures import Measure
+from dayflip.analysis.readings import Claim, Reading, lies, shared
+from dayflip.stats.arrays import Bools, Floats, divide
+
+FEWEST_BLOCKS = 4
+"""In the shortest window of recent days. Each further window is twice as long."""
+
+
+class Window(NamedTuple):
+    """The days of a reading from `since` on. `kind` says how often it is read.
+
+    A `fixed` window is read once. A `growing` one keeps its first day, so the sequential interval
+    holds for it. A `sliding` one is new at every reading.
+    """
+
+    reading: Reading
+    kind: Literal["fixed", "growing", "sliding"]
+    since: int = 0
+
+
+class Harm(NamedTuple):
+    estimate: Estimate
+    window: Window
+    market: str | None
+    """None for all the markets that were asked about."""
+    proven: bool
+    """By a test that allows for repeated readings. Otherwise it only holds a ship back."""
+
+
+def windows(planned: Reading, whole: Reading, end: int | None) -> list[Window]:
+    """`planned` has the days that the verdict rests on, and `whole` all days so far."""
+    found = [Window(planned, "fixed" if planned.fixed else "growing")]
+    if end and whole.measures is not planned.measures:
+        found += [Window(whole, "growing", end + 1), Window(whole, "growing")]
+    reward = whole.estimate()
+    if isinstance(reward, Estimate):
+        panel = whole.measures.panel
+        blocks, dates = panel.draws.block[reward.rows], panel.dates[reward.rows]
+        numbers, count = np.unique(blocks), FEWEST_BLOCKS
+        while count < len(numbers):
+            found.append(Window(whole, "sliding", int(dates[blocks >= numbers[-count]].min())))
+            count *= 2
+    return found
+
+
+def in_total(claim: Claim, among: list[Window], level: float) -> Iterator[Harm]:
+    """The windows in which all markets together bear out a claim of harm."""
+    for window in among:
+        measure = window.reading.measure(claim.metric)
+        if claim.favours(total_slack(claim, window, measure, by_days=True), measure):
+            yield from _tested(claim, window, _since(measure, window), None, level, len(among))
+
+
+def by_market(claim: Claim, among: list[Window], level: float) -> Iterator[Harm]:
+    """The same for each market alone. The markets share the error rate."""
+    for window in among:
+        measure = window.reading.measure(claim.metric)
+        top, bottom, days = _market_sums(measure, window)
+        # Only a market whose estimate lies on the side of harm needs an interval.
+        harmed = SIGN[measure.direction] * _slack(claim, top, bottom, measure) < 0
+        own = _since(measure, window)
+        for market in np.flatnonzero(harmed).tolist():
+            each = shared(level, np.count_nonzero(days))
+            yield from _tested(claim, window, own, market, each, len(among))
+
+
+def total_slack(claim: Claim, window: Window, measure: Measure, *, by_days: bool) -> float:
+    """A claim's slack over all markets, which count by their days or else alike."""
+    top, bottom, days = _market_sums(measure, window)
+    weight = days > 0 if by_days else divide(1, days)
+    return float(_slack(claim, top @ weight, bottom @ weight, measure))
+
+
+def _tested(
+    claim: Claim, window: Window, measure: Measure, market: int | None, level: float, count: int
+) -> Iterator[Harm]:
+    reading = window.reading
+    estimate = measure.estimate(reading.market if market is None else market, reading.arm)
+    if not isinstance(estimate, Estimate):
+        return
+    slack = claim.slack(estimate)
+    if not lies(slack, claim, level, fixed=True):
+        return
+    if window.kind == "growing":
+        proven = lies(slack, claim, shared(level, count), fixed=False)
+    elif window.kind == "sliding":
+        # The reading after n blocks spends a share of the error rate that falls as 1/n², so all
+        # readings together spend about the whole.
+        blocks = np.ptp(measure.panel.draws.block[measure.panel.live]) + 1
+        proven = lies(slack, claim, shared(level, count * blocks**2 / FEWEST_BLOCKS), fixed=True)
+    else:
+        proven = True
+    name = None if market is None else reading.setup.markets[market].id
+    yield Harm(estimate, window, name, proven)
+
+
+def _since(measure: Measure, window: Window) -> Measure:
+    if not window.since:
+        return measure
+    return replace(measure, outcome=np.where(_inside(measure, window), measure.outcome, np.nan))
+
+
+def _inside(measure: Measure, window: Window) -> Bools:
+    panel, market = measure.panel, window.reading.market
+    return np.asarray((panel.dates >= window.since) & ((market is None) | (panel.market == market)))
+
+
+def _market_sums(measure: Measure, window: Window) -> tuple[Floats, Floats, Floats]:
+    """(2, markets) sums of the baseline's and the arm's scores, for the top and the bottom of a
+    ratio, and each market's days. A mean is a ratio whose bottom is 1."""
+    panel, arms = measure.panel, [0, window.reading.arm]
+    top = measure.scored.stated.headline[arms]
+    bottom = measure.bottom.scored.stated.headline[arms] if measure.bottom else np.ones(top.shape)
+    known = ~np.isnan((top + bottom).sum(0) + measure.outcome)
+    rows = panel.live & known & _inside(measure, window) & (panel.draws.probability[:, arms[1]] > 0)
+    sums = np.array(
+        [
+            np.bincount(panel.market[rows], of[rows], len(panel.spans))
+            for of in (*top, *bottom, rows)
+        ],
+        dtype=float,
+    )
+    return sums[:2], sums[2:4], sums[4]
+
+
+def _slack(claim: Claim, top: Floats, bottom: Floats, measure: Measure) -> Floats:
+    baseline, arm = divide(top, bottom)
+    return np.asarray(arm - baseline - SIGN[measure.direction] * claim.than * np.abs(baseline))
