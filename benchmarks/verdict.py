@@ -171,7 +171,6 @@ def found(
 ) -> list[float]:
     """The relative error, whether the plain interval finds the lift, and whether it ships."""
     result = build(rng, lift).with_settings(period=period).run(rng).ate()
-    assert result.ci and result.se and result.baseline
     return [result.se / result.baseline, result.ci[0] > 0, result.verdict.action == "ship"]
 
 

@@ -85,7 +85,7 @@ def demand(rng: Random, days: int = PLANNED, sizes: tuple[float, ...] = (1,)) ->
 
 def _since(reward: Floats, day: int) -> Floats:
     """(days, 1): 1 from that day of the experiment on, and 0 before."""
-    return (np.arange(reward.shape[1]) >= HISTORY + day)[:, None] * 1.0
+    return (np.arange(reward.shape[1]) >= HISTORY + day)[:, None].astype(float)
 
 
 def lifted(reward: Floats, *lifts: float | Floats, **covariates: Floats) -> Trial:

@@ -147,7 +147,7 @@ def _gaps(reading: Reading, reward: Estimate) -> Iterator[Doubt]:
             continue
         if strong or _lopsided(panel, gaps, counted, reading.arm):
             worst = _at_worst(panel, gaps, column, per, SIGN[estimate.measure.direction])
-            dependency = wording.if_lost(panel, column, affected, whole_days=left_out.any())
+            dependency = wording.if_lost(panel, column, affected, whole_days=bool(left_out.any()))
             yield Doubt(Measures(worst), strong, dependency)
             return
 

@@ -69,7 +69,7 @@ def by_market(claim: Claim, among: list[Window], level: float) -> Iterator[Harm]
         harmed = SIGN[measure.direction] * _slack(claim, top, bottom, measure) < 0
         own = _since(measure, window)
         for market in np.flatnonzero(harmed).tolist():
-            each = shared(level, np.count_nonzero(days))
+            each = shared(level, int((days > 0).sum()))
             yield from _tested(claim, window, own, market, each, len(among))
 
 

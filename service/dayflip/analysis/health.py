@@ -114,7 +114,7 @@ def _missing_by_arm(panel: Panel, within: Bools) -> Iterator[HealthWarning]:
     missing = gone[:, None] | (np.isnan(panel.values[:, 0]) & (panel.missing_steps > 0)[:, None])
     names = panel.setup.arms
     for arm in range(1, len(names)):
-        if _by_arm(panel, missing * 1.0, rows, arm) < MISSING_ALPHA / (len(names) - 1):
+        if _by_arm(panel, missing.astype(float), rows, arm) < MISSING_ALPHA / (len(names) - 1):
             ran = panel.randomisation.actions[rows] == np.array([arm, 0])[:, None, None]
             own, baseline = divide((ran & missing[rows]).sum((1, 2)), ran.sum((1, 2))).tolist()
             yield HealthWarning(
