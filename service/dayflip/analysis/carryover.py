@@ -35,12 +35,15 @@ def _opening_p_value(reward: Estimate) -> float:
     stated = math.ceil((setup.carryover_minutes or 0) / setup.step_length)
     rows = reward.rows[(yesterday[reward.rows] >= 0) & panel.live[yesterday[reward.rows]]]
     rows = rows[draws.block[rows] != draws.block[yesterday[rows]]]
-    steps = panel.steps(setup.reward)[rows, max(stated - panel.washout, 0) :]
+    steps = panel.steps(setup.reward)[:, max(stated - panel.washout, 0) :]
     if not len(rows) or steps.shape[1] < OPENING_PART / 2:
         return 1.0
     opening = steps[:, : math.ceil(steps.shape[1] / OPENING_PART)].mean(1) - steps.mean(1)
-    market, weekend = panel.market[rows], (panel.dates[rows] - 1) % 7 >= 5
-    opening = checks.standard_within(opening, 2 * market + weekend)
-    opening = checks.standard_within(opening, draws.arms * market + draws.action[rows])
+    # Less what is usual on that weekday, history included, and under the day's own arm.
+    known, market = ~np.isnan(opening), panel.market[rows]
+    opening[known] = checks.centred_within(
+        opening[known], (7 * panel.market + panel.dates % 7)[known]
+    )
+    opening = checks.standard_within(opening[rows], draws.arms * market + draws.action[rows])
     sign = np.asarray(draws.sign(reward.arm)[yesterday[rows]])
     return checks.association(opening, sign, market, draws.block[rows])

@@ -63,10 +63,14 @@ def before_and_after(means: Floats) -> tuple[Mean, Mean]:
     return before, after
 
 
+def centred_within(values: Floats, group: Ints) -> Floats:
+    """`values` less the mean of their group."""
+    return np.asarray(values - np.bincount(group, values)[group] / np.bincount(group)[group])
+
+
 def standard_within(values: Floats, group: Ints) -> Floats:
     """`values` with mean 0 and variance 1 in each group; 0 in a group that does not vary."""
-    count = np.bincount(group)[group]
-    centred = values - np.bincount(group, values)[group] / count
+    count, centred = np.bincount(group)[group], centred_within(values, group)
     spread = np.sqrt(np.bincount(group, centred**2)[group] / count)
     return divide(centred, spread * (spread > 1e-13 * np.abs(values)))
 
