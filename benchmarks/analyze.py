@@ -104,7 +104,7 @@ def theirs(past: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
     def with_features(rows: pd.DataFrame) -> pd.DataFrame:
         clock, place = rows.time.dt, rows.market.astype("category").cat.codes
         return rows.assign(
-            minute=60 * clock.hour + clock.minute, weekday=clock.weekday, place=place
+            minute=60 * clock.hour + clock.minute, weekday=clock.day_of_week, place=place
         )
 
     cupac = CupacHandler(

@@ -122,7 +122,7 @@ def test_markets_may_differ_in_zone_start_and_schedule():
 
 def test_a_shop_that_closes_loses_no_days():
     frame = switchback(noise=0.005, days=21)
-    frame = frame[frame.time.dt.hour.between(9, 17) & (frame.time.dt.weekday != 6)]
+    frame = frame[frame.time.dt.hour.between(9, 17) & (frame.time.dt.day_of_week != 6)]
     result = analyze(frame, period="2h", covariates="rain")
     assert_finds(result, 0.05)
     assert result.days.treatment + result.days.control == 18

@@ -44,7 +44,8 @@ def test_the_command_gives_the_same_result_and_a_report(frame, result, tmp_path)
         return CliRunner().invoke(main, list(map(str, arguments)))
 
     assert json.loads(run("--json").stdout)["ci"] == list(result.ci)
-    assert result.verdict.sentence in run("--report", report := tmp_path / "report.html").stdout
+    report = tmp_path / "report.html"
+    assert result.verdict.sentence in run("--report", report).stdout
     page = report.read_text(encoding="utf-8")
     assert "drawn at random" in page
     assert MARKUP not in page

@@ -53,7 +53,7 @@ def analyze(data: Any, *, design: Design | None = None, **options: Any) -> Finis
     `dayflip.standalone.options.Options` describes these and the rest, such as `timezone`.
     """
     try:
-        stated = Options(**options, **({"design": design} if design else {}))
+        stated = Options(design=design, **options)
     except ValidationError as error:
         raise InvalidError.of(error.errors()) from None
     return analyze_table(data, stated)

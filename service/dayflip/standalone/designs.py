@@ -19,7 +19,7 @@ from dayflip.standalone.periods import Schedule
 IMPLAUSIBLE = 1e-6
 """For a pattern that is looked for in many places, or whose chance is only approximated."""
 UNLIKELY = 1e-3
-"""For one whose chance is known exactly, and for naming a design as the likely one."""
+"""For one whose chance is known exactly, and for naming strata as the likely design."""
 SUGGESTIVE = 0.01
 """Evidence enough to believe a user who says that there were strata."""
 ODD_PERIODS = 2
@@ -68,7 +68,8 @@ class _Judge:
 
     def likely(self) -> Design | None:
         designs: list[Design] = ["alternating", "stratified", "balanced", "independent"]
-        if self.apart.evenest[0] > UNLIKELY:
+        # Balance over the whole test makes any strata look somewhat even.
+        if self.apart.evenest[0] > UNLIKELY * self.apart.chance_so_even(self.apart.market):
             designs.remove("stratified")
         return next((design for design in designs if not self.objection(design)), None)
 
