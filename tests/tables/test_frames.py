@@ -72,3 +72,9 @@ def test_a_column_of_mixed_objects_is_read_as_text_and_an_unused_one_does_no_har
 def test_what_is_no_frame_is_refused():
     with pytest.raises(InvalidError, match="not a ndarray"):
         read_table(np.zeros((3, 2)))
+
+
+def test_times_with_and_without_a_zone_are_not_mixed():
+    times = [pd.Timestamp("2026-05-13 09:00"), pd.Timestamp("2026-05-13 09:00", tz="Japan")]
+    with pytest.raises(InvalidError, match=r"Row 0.*no UTC offset"):
+        times_of(pd.DataFrame({"t": times}))

@@ -29,6 +29,8 @@ def test_a_plain_file_needs_no_options(frame):
 def test_markets_are_found_where_timestamps_repeat(frame):
     cities = pl.concat(frame.select("when", pl.lit(c).alias("city"), "sales") for c in ("NA", "EU"))
     assert list(read(cities).series) == ["NA", "EU"]
+    recased = cities.with_columns(cities["city"].scatter(5, "na"))
+    assert list(read(recased).series) == ["NA", "EU"]
     assert list(read(cities, market="eu").series) == ["EU"]
     with pytest.raises(InvalidError, match="holds NA, EU"):
         read(cities, market="Mars", market_column="city")

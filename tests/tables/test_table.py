@@ -44,6 +44,7 @@ SAME = {
     "bom": CLEAN.encode("utf-8-sig"),
     "windows": CLEAN.replace("\n", "\r\n").encode(),
     "old mac": CLEAN.replace("\n", "\r").encode(),
+    "padding and colours": CLEAN.replace("NA", "\x1b[1mNA\x1b[0m\0\0").encode(),
     "tabs": CLEAN.replace(",", "\t").encode(),
     "spaces": CLEAN.replace(",", ", ").encode(),
     "title": f"Sales, by city\n\n{CLEAN}".encode(),
@@ -70,7 +71,7 @@ def test_a_table_reads_the_same_however_it_was_saved(content):
     assert table.numbers("open").tolist() == [1, 0]
 
 
-@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16", "utf-16-le"])
 def test_another_encoding_is_asked_for(encoding):
     with pytest.raises(InvalidError, match="option encoding"):
         read_table(CLEAN.encode(encoding))
@@ -81,7 +82,11 @@ def test_another_encoding_is_asked_for(encoding):
 
 @pytest.mark.parametrize(
     ("content", "point", "comma"),
-    [(b"a;b\n1.234;1\n", 1.234, 1234), (b'a,b\n"1,234",1\n', 1234, 1.234)],
+    [
+        (b"a;b\n1.234;1\n", 1.234, 1234),
+        ("a,b\n€1.234,1\n".encode(), 1.234, 1234),
+        (b'a,b\n"1,234",1\n', 1234, 1.234),
+    ],
 )
 def test_an_ambiguous_number_is_never_guessed(content, point, comma):
     with pytest.raises(InvalidError, match=r"Row 2, column 'a'.*option decimal"):

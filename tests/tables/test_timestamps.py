@@ -38,6 +38,7 @@ def times(*lines, time=None, hour=None, zones=(), **dialect):
         "31JAN2024:14:30:00",
         "31.01.2024 14.30 Uhr",
         "31/01/2024 14h30",
+        "2:30 PM 31 Jan 2024",
         "2024年1月31日 14:30",
         "20240131T143000",
         "202401311430",
@@ -203,6 +204,7 @@ def test_an_offset_that_stays_put_is_no_range(joint, hours):
 def test_the_markets_zone_settles_an_abbreviation():
     lines = ("date,time", "2026-11-01,01:00:00 EST", "2026-11-01,01:00:00 EDT")
     assert [time.hour for time in times(*lines, zones=["Japan", *NEW_YORK])] == [6, 5]
+    assert times("t,x", "2026-07-13 09:00 ET,1", zones=NEW_YORK)[0].hour == 13
     lines = ("t,x", "2026-01-13 09:00 CST,1")
     assert times(*lines, zones=["America/Chicago"])[0].hour == 15
     assert times(*lines, zones=["Asia/Shanghai"])[0].hour == 1

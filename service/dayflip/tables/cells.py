@@ -1,7 +1,8 @@
 """What every format is read into: named columns, each fetched when it is asked for."""
 
 from collections.abc import Callable, Container, Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from contextlib import suppress
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,8 @@ MAX_COLUMNS = 2000
 
 Refuse = Callable[[pl.Series, str], None]
 """Given which values are bad and what is wrong with them, raises for the first row that has one."""
+Parsed = TypeVar("Parsed", pl.Series, pl.DataFrame)
+Reader = Callable[[pl.Series, Refuse], Parsed]
 
 
 class Cells(NamedTuple):
@@ -48,6 +51,23 @@ def check_size(rows: int, columns: int, max_cells: float) -> None:
         )
 
 
+def on_distinct(text: pl.Series, refuse: Refuse, read: Reader[Parsed]) -> Parsed:
+    """`read` applied to a column of text. Values repeat, so each is read only once."""
+    distinct = text.drop_nulls().unique(maintain_order=True)
+
+    def refuse_distinct(bad: pl.Series, problem: str) -> None:
+        if len(found := distinct.filter(bad)):
+            refuse(text.eq_missing(found[0]), problem)
+
+    parsed = read(distinct, refuse_distinct)
+    if len(distinct) == len(text):
+        return parsed
+    places = pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
+    return parsed.gather(
+        text.replace_strict(distinct, places, default=None, return_dtype=pl.UInt32)
+    )
+
+
 def from_arrow(column: pa.Array | pa.ChunkedArray) -> pl.Series:
     """The same values, in types that Polars has."""
     if pa.types.is_dictionary(column.type) and not _is_text(column.type.value_type):
@@ -74,14 +94,27 @@ def from_intervals(values: Iterable[Sequence[int] | None], ticks_a_second: int) 
 
 def from_objects(values: Any) -> pl.Series:
     """Python's objects. Several kinds, such as numbers and "-", are read as a CSV file's text."""
-    try:
-        return from_arrow(pa.array(values, from_pandas=True))
-    except (pa.ArrowException, OverflowError):
-        return pl.Series([None if _is_missing(value) else str(value) for value in values])
+    with suppress(pa.ArrowException, OverflowError):
+        column = pa.array(values, from_pandas=True)
+        if not (pa.types.is_temporal(column.type) and _mixes_times(values)):
+            return from_arrow(column)
+    return pl.Series([None if _is_missing(value) else str(value) for value in values])
+
+
+def _mixes_times(values: Any) -> bool:
+    """Arrow would force dates, local times and zoned times into the kind of the first."""
+    if str(getattr(values, "dtype", "object")) != "object":
+        return False
+    kinds = {(type(v), getattr(v, "tzinfo", None) is None) for v in values if not _is_missing(v)}
+    return len(kinds) > 1
 
 
 def _is_missing(value: Any) -> bool:
-    return value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>", "NaT"))
+    return (
+        value is None
+        or type(value).__name__ in ("NAType", "NaTType")
+        or (isinstance(value, float) and np.isnan(value))
+    )
 
 
 def _is_text(kind: pa.DataType) -> bool:

@@ -5,10 +5,11 @@ Each reader gives a frame with the time on the wall clock, `ahead` for an offset
 """
 
 from datetime import timedelta
+from functools import partial
 
 import polars as pl
 
-from dayflip.tables.cells import Refuse
+from dayflip.tables.cells import Refuse, on_distinct
 from dayflip.tables.zones import LOCAL, YEARS
 
 GAP = r"(?:[-/.年月] ?|,? +)"
@@ -26,8 +27,9 @@ REWRITES = {
     r"(\d{4}):(\d\d:)": "$1 $2",
     r"^(\d{4})(\d\d)(\d\d)([T _-]\d)": "$1-$2-$3$4",
     r"^(\d{4}[-/]\d\d[-/]\d\d)[-/](\d\d)$": "$1 $2",
-    # Java and the shell put the year last: May 13 09:00:00 EDT 2026.
+    # Java and the shell put the year last (May 13 09:00:00 EDT 2026), and some the time first.
     r"(?i)^([a-z]{3} +\d\d?) (\d\d:.*) (\d{4})$": "$1 $3 $2",
+    rf"(?i)^(\d\d?(?::\d\d)+(?: ?[ap]m)?|\d\d? ?[ap]m),? ({DATE})$": "$2 $1",
     # A span from one timestamp to another is known by its start.
     r"^\[(.+), .+\)$": "$1",
     rf"(?i)^(.{{8,}}?)(?: [-–] | to |/)(?:{DATE})(?:[T ].*)?$": "$1",
@@ -55,10 +57,11 @@ def spells_dates(text: pl.Series) -> bool:
 def read_stamps(text: pl.Series, refuse: Refuse, order: str | None) -> pl.DataFrame:
     """Dates, each with or without a time of day."""
     parts = _usual(text).str.extract_groups(STAMP).struct.unnest()
-    dates = _dates(parts["date"], order, refuse).cast(LOCAL)
+    dates = on_distinct(parts["date"], refuse, partial(_dates, order=order)).cast(LOCAL)
     # In ISO 8601, which the T marks, only an offset can follow a time.
     iso = (parts["joint"] == "T").any()
-    clocks = _clocks(parts["clock"].fill_null("0"), timedelta() if iso else HOUR)
+    lone_range = timedelta() if iso else HOUR
+    clocks = on_distinct(parts["clock"].fill_null("0"), refuse, lambda t, _: _clocks(t, lone_range))
     return clocks.with_columns(wall=dates + clocks["wall"])
 
 
@@ -75,7 +78,7 @@ def _usual(text: pl.Series) -> pl.Series:
     return text
 
 
-def _dates(text: pl.Series, order: str | None, refuse: Refuse) -> pl.Series:
+def _dates(text: pl.Series, refuse: Refuse, order: str | None) -> pl.Series:
     """One format must read the whole column, and no other may read it differently."""
     words = text.str.replace_all(r"[-/.,\s年月日]+", " ").str.strip_chars()
     ordered = ORDERED_FORMATS[order] if order else sum(ORDERED_FORMATS.values(), ())

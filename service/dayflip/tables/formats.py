@@ -83,7 +83,11 @@ def _decode(content: bytes, encoding: str) -> str:
     if not wide and CONTROL_BYTES.search(content, 0, 64):
         raise _no_table("not text, and of no format that dayflip reads")
     try:
-        return io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
+        text = io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
+        # UTF-16 without a byte order mark passes for UTF-8 with a NUL beside each letter.
+        if "\0" in text[:2]:
+            raise UnicodeError
+        return text
     except UnicodeError:
         raise InvalidError(
             f"The file is not {encoding} text. Save it as UTF-8, or set the option encoding (such"

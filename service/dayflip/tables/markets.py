@@ -1,5 +1,9 @@
 """Which market each row belongs to."""
 
+import re
+import unicodedata
+from collections.abc import Container
+
 import numpy as np
 import polars as pl
 
@@ -23,14 +27,23 @@ def find_market_column(table: Table, free: list[str], markets: list[str]) -> str
     return naming[0] if len(naming) == 1 else None
 
 
-def rows_by_label(table: Table, column: str) -> dict[str, Ints]:
+def rows_by_label(table: Table, column: str, distinct: Container[str] = ()) -> dict[str, Ints]:
+    """Oslo and OSLO are one market, under the first spelling, unless `distinct` has them."""
     labels = table.text(column)
     table.refuse(labels, labels.is_null(), "is not a market")
     groups = (
         labels.alias("label").to_frame().with_row_index().group_by("label", maintain_order=True)
     )
-    indices = groups.agg(pl.col("index")).iter_rows()
-    return {label: np.array(rows) for label, rows in indices}
+    first: dict[str, str] = {}
+    found: dict[str, Ints] = {}
+    for label, indices in zip(*groups.agg(pl.col("index")), strict=True):
+        if not distinct and re.search(r"[\x00-\x1f]", label):
+            table.refuse(labels, labels == label, "has a tab or a line break, so is not a market")
+        if label not in distinct:
+            label = first.setdefault(unicodedata.normalize("NFKC", label).casefold(), label)
+        rows = indices.to_numpy().astype(np.int64)
+        found[label] = np.sort(np.append(found[label], rows)) if label in found else rows
+    return found
 
 
 def rows_by_market(
@@ -45,7 +58,7 @@ def rows_by_market(
                 "market_column",
             )
         return {setup.market_id(only): np.arange(len(table))}
-    groups = rows_by_label(table, column)
+    groups = rows_by_label(table, column, setup.clocks)
     labels = list(groups)
     if only is not None:
         groups = {label: groups[label] for label in labels if plain_name(label) == plain_name(only)}

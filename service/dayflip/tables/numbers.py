@@ -52,6 +52,8 @@ def read_numbers(
         bare = unit.is_null() & digits.str.contains("[1-9]") & (units[0] == "%")
         refuse(bare | (unit != units[0]).fill_null(False), f"is not in {units[0]}, as others are")
     if not mark and not (mark := next(iter(proven_marks(text)), None)):
+        # Money seldom has three decimals, so €1.200 is in doubt in any file.
+        doubt = ".," if len(units) and units[0] != "%" else doubt
         unsure = digits.str.contains(rf"^\d+[{doubt}]\d{{3}}$")
         marks = settle() if unsure.any() else ["point"]
         if amounts["before"].is_in(POINT_CURRENCIES).any() and not digits.str.contains(r"\.").any():

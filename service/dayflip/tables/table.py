@@ -19,7 +19,7 @@ from datetime import date
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import fastexcel
 import numpy as np
@@ -29,7 +29,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from dayflip.errors import InvalidError
-from dayflip.tables.cells import Cells, Refuse
+from dayflip.tables.cells import Cells, Parsed, Reader, on_distinct
 from dayflip.tables.dialect import Dialect
 from dayflip.tables.formats import read_cells
 from dayflip.tables.frames import frame_cells
@@ -42,12 +42,12 @@ from dayflip.tables.numbers import (
     spells_numbers,
 )
 
-Parsed = TypeVar("Parsed", pl.Series, pl.DataFrame)
-
 TEXT = (pl.String, pl.Categorical, pl.Enum)
 SAMPLE_ROWS = 1000
 WORKBOOK_MIDNIGHT = date(1899, 12, 31)
 """A workbook stores a time of day, or a length of time, as a moment on this date."""
+# What programs leave in text: padding, a terminal's colours, and marks of no width.
+INVISIBLE = r"[\x00\u200b\ufeff]|\x1b\[[\d;]*m"
 # The apostrophe that an export puts before text that a spreadsheet would run as a formula.
 FORMULA = r"('*[=+\-@\t\r])"
 FORMULA_GUARD = f"^'{FORMULA}"
@@ -224,7 +224,8 @@ class Table:
             text = column.cast(pl.String)
         # Names repeat, so ten million rows are cleaned in the time of their few distinct values.
         names = text.unique()
-        clean = names.str.strip_chars().str.replace(FORMULA_GUARD, "$1").replace("", None)
+        clean = names.str.replace_all(INVISIBLE, "").str.strip_chars()
+        clean = clean.str.replace(FORMULA_GUARD, "$1").replace("", None)
         return text if clean.equals(names) else text.replace(names, clean)
 
     def numbers(self, name: str) -> NDArray[np.float64]:
@@ -243,19 +244,8 @@ class Table:
         self.refuse(column, numbers.is_infinite(), "is not a finite number")
         return numbers.to_numpy(writable=True)
 
-    def parse(self, text: pl.Series, read: Callable[[pl.Series, Refuse], Parsed]) -> Parsed:
-        """`read` applied to a column of text. Values repeat, so each is read only once."""
-        distinct = text.drop_nulls().unique(maintain_order=True)
-
-        def refuse(bad: pl.Series, problem: str) -> None:
-            if len(found := distinct.filter(bad)):
-                self.refuse(text, text.eq_missing(found[0]), problem)
-
-        parsed = read(distinct, refuse)
-        if len(distinct) == len(text):
-            return parsed
-        places = pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
-        return parsed.gather(text.replace_strict(distinct, places, default=None))
+    def parse(self, text: pl.Series, read: Reader[Parsed]) -> Parsed:
+        return on_distinct(text, partial(self.refuse, text), read)
 
     def refuse(self, column: pl.Series, bad: pl.Series | NDArray[np.bool_], problem: str) -> None:
         """Raise for the first row where `bad` holds, naming its place and value."""

@@ -273,7 +273,10 @@ def _at_hours(table: Table, dates: pl.Series, name: str, zones: list[str]) -> pl
     else:
         text = table.text(name)
     spelled = text.drop_nulls().unique()
-    if not _spells_clocks(spelled):
+    if 2 * spelled.str.contains(r"^\d{3,4}$").sum() > len(spelled):
+        # As a number, 00:30 is written 30.
+        text = text.str.zfill(4)
+    elif not _spells_clocks(spelled):
         hours = _counted(
             table, name, 24, "an hour from 0 to 23. If hours count from 1, subtract 1 from each"
         )
@@ -286,12 +289,10 @@ def _at_hours(table: Table, dates: pl.Series, name: str, zones: list[str]) -> pl
 
 
 def _spells_clocks(text: pl.Series) -> bool:
-    """Whether these are times such as 9 AM, 1430 or 14.30, rather than a count of hours."""
+    """Whether these are times such as 9 AM, 14:30 or 14.30, rather than a count of hours."""
     if not text.str.contains(r"^-?\d+([.,]\d+)?$").all():
         return True
-    return text.str.contains(r"^\d\d?\.(00|15|30|45)$").all() or (
-        text.str.contains(r"^\d{3,4}$").any() and text.str.contains(r"^(0+|\d{3,4})$").all()
-    )
+    return text.str.contains(r"^\d\d?\.(00|15|30|45)$").all()
 
 
 def _counted(table: Table, name: str, limit: int, what: str) -> pl.Series:

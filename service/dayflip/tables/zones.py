@@ -44,9 +44,12 @@ def in_zone(times: pl.Series, zone: str, *, in_order: bool = True) -> pl.Series:
 def by_abbreviation(times: pl.Series, names: pl.Series, zone: str) -> pl.Series:
     """Wall-clock times as instants; null where `zone` was not then on the named time, as EDT."""
     rules, micros = _Rules.around(times, zone), _micros(times)
+    # ET stands for both EST and EDT.
+    short = rules.names.str.replace(r"^([A-Z])[SD]T$", "${1}T")
     earlier, later = (
         _like(times, micros - rules.ahead[index], INSTANT).set(
-            rules.names.gather(index).ne_missing(names), None
+            rules.names.gather(index).ne_missing(names) & short.gather(index).ne_missing(names),
+            None,
         )
         for index in rules.at_wall(micros)
     )
