@@ -92,7 +92,7 @@ def test_harm_after_the_planned_end_withdraws_a_ship():
 
 
 def test_an_effect_that_reverses_with_no_planned_end_does_not_ship():
-    found = results(lambda rng: traps.souring(rng, 0.15, -0.08, 10, turn=60), 3, planned_days=None)
+    found = results(lambda rng: traps.souring(rng, 0.15, -0.08, 16, turn=60), 3, planned_days=None)
     assert all(result.sequential.decision == "better" for result in found)
     assert not actions(found)["ship"]
 

@@ -24,6 +24,8 @@ LEADS: dict[Action, str] = {
 }
 NAMES_TOLD, DAYS_LISTED = 5, 100
 MOST_DECIMALS = 12
+LARGEST_SHARE = 100
+"""Beyond this the baseline is all but zero, and a percentage says nothing."""
 
 
 def number(value: float) -> str:
@@ -80,7 +82,9 @@ def _change(estimate: Estimate, name: str | None = None) -> str:
     setup, value = estimate.measure.panel.setup, estimate.mean.value
     name = name or " per ".join(filter(None, (setup.reward, setup.per)))
     share = estimate.share
-    size = number(abs(value)) if share is None else percent(abs(share))
+    size = (
+        number(abs(value)) if share is None or abs(share) > LARGEST_SHARE else percent(abs(share))
+    )
     if not size.strip("0.%"):
         return f"leaves {name} as it is"
     return f"{'raises' if value > 0 else 'lowers'} {name} by about {size}"
