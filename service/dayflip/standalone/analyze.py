@@ -16,12 +16,15 @@ from dayflip.standalone.arms import NO_ARM
 from dayflip.standalone.designs import check_design
 from dayflip.standalone.grid import Grid, cut_into_days
 from dayflip.standalone.options import Design, Options
+from dayflip.standalone.orders import check_idle_periods, layout_of, regular_rows
 from dayflip.standalone.periods import Schedule, find_schedule
 from dayflip.standalone.result import ArmsOfDay, FinishedTest
 from dayflip.standalone.rows import Rows, read_rows
 from dayflip.tables.days import summarise
+from dayflip.tables.events.totals import Progress
 from dayflip.tables.layout import Reading
-from dayflip.tables.table import Table, read_table
+from dayflip.tables.sources import Source
+from dayflip.tables.table import Table
 
 RANDOMISED = (
     "The interval assumes that the arms were drawn at random, and that the test's length did not"
@@ -33,12 +36,14 @@ ALTERNATED = (
 )
 
 
-def analyze(data: Any, *, design: Design | None = None, **options: Any) -> FinishedTest:
+def analyze(
+    data: Any, *, design: Design | None = None, covariate_table: Any = None, **options: Any
+) -> FinishedTest:
     """The effect in a switchback test that is over, wherever its arms were assigned.
 
-    `data` is a pandas, Polars or Arrow table, or the path of a file. It has a row for each period
-    and market, or for each hour or other even step. Rows before the test have no arm, and are
-    history, which narrows the interval.
+    `data` is a pandas, Polars, Arrow or Ibis table, or the path of a file. It has a row for each
+    period and market, for each hour or other even step, or, with `events`, for each order. Rows
+    before the test have no arm, and are history, which narrows the interval.
 
         result = dayflip.analyze(frame, time="hour", arm="treated", reward="revenue",
                                  design="independent", period="2h", carryover="0")
@@ -49,6 +54,9 @@ def analyze(data: Any, *, design: Design | None = None, **options: Any) -> Finis
     period      How long an arm was kept, such as `160m`; by default, as the arms show.
     carryover   The longest that an arm can affect the market after a switch, such as `0` or `1h`.
     metrics     Further columns. `{"id": "trips", "margin": 0.02}` is a guardrail.
+    events      How orders become columns, such as `{"revenue": {"sum": "fare"}}`.
+    covariate_table
+                A second table to take `covariates` from, such as hourly weather.
 
     `dayflip.standalone.options.Options` describes these and the rest, such as `timezone`.
     """
@@ -56,11 +64,19 @@ def analyze(data: Any, *, design: Design | None = None, **options: Any) -> Finis
         stated = Options(design=design, **options)
     except ValidationError as error:
         raise InvalidError.of(error.errors()) from None
-    return analyze_table(data, stated)
+    return analyze_table(data, stated, covariate_table)
 
 
-def analyze_table(source: Any, options: Options, *, max_cells: float = math.inf) -> FinishedTest:
-    table = read_table(source, options, max_cells=max_cells)
+def analyze_table(
+    data: Any,
+    options: Options,
+    covariate_table: Any = None,
+    *,
+    max_cells: float = math.inf,
+    progress: Progress = lambda share: None,
+) -> FinishedTest:
+    source = Source(data, layout_of(options), max_cells=max_cells, progress=progress)
+    table, options, orders = regular_rows(source, options, covariate_table)
     measures = _measures(table, options)
     columns = list(_setup(measures, steps=1).columns)
     rows = read_rows(table, options, columns)
@@ -70,6 +86,8 @@ def analyze_table(source: Any, options: Options, *, max_cells: float = math.inf)
         rows.notes.append(f"The period was taken to be {period}, the longest that the arms allow.")
     if options.design == "alternating":
         schedule = schedule.with_idle_periods(len(rows.arms))
+    if orders:
+        check_idle_periods(orders.frame, schedule)
     if unarmed := schedule.unarmed_rows():
         rows.notes.append(f"Left out: {unarmed:,} rows with no arm, from after the test began.")
     grid = cut_into_days(schedule, max_cells)
@@ -79,14 +97,14 @@ def analyze_table(source: Any, options: Options, *, max_cells: float = math.inf)
     panel = Panel.of_schedule(
         setup, grid.market, grid.dates, grid.values, grid.actions, grid.period_steps, options.design
     )
-    analysis = Analysis(panel)
+    analysis, reading = Analysis(panel), _reading(table, options, rows, setup, grid)
     return FinishedTest(
         **dict(analysis.result(options.level)),
         design=options.design,
         assumes=ALTERNATED if options.design == "alternating" else RANDOMISED,
         row_minutes=schedule.row_minutes,
         setup=setup,
-        reading=_reading(table, options, rows, setup, grid),
+        reading=orders.account(reading) if orders else reading,
         timeline=analysis.timeline(options.level),
         schedule=_arms_by_day(setup, grid),
     )
@@ -103,16 +121,11 @@ def _measures(table: Table, options: Options) -> dict[str, Any]:
 
     for option in ("time", "arm", "market", "timezone_column"):
         find(getattr(options, option), option)
-    covariates = [
-        part.strip()
-        for name in options.covariates
-        for part in ([name] if name in table else name.split(","))
-    ]
     return options.model_dump(include={"direction", "carryover", "country", "min_effect"}) | {
         "id": options.name,
         "reward": find(options.reward, "reward"),
         "per": find(options.per, "per"),
-        "covariates": [find(name, "covariates") for name in covariates if name],
+        "covariates": [find(name, "covariates") for name in options.covariate_names(table.columns)],
         "metrics": [
             dict(metric)
             | {"column": find(metric.top, "metrics"), "per": find(metric.per, "metrics")}

@@ -6,9 +6,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
+from dayflip.design.events import EventsText
 from dayflip.design.setup import MAX_COVARIATES, MAX_METRICS, Country, Direction, Metric
 from dayflip.fields import Duration, Name, Zone, minutes_of
 from dayflip.tables.dialect import Dialect
+from dayflip.tables.layout import Layout
 
 Design = Literal["independent", "balanced", "stratified", "alternating"]
 
@@ -82,12 +84,25 @@ class Options(Dialect):
     file_timezone: Zone | None = Field(
         None, description="The zone of times without an offset, if not each market's own."
     )
+    events: EventsText | None = Field(None, description=Layout.model_fields["events"].description)
+    covariate_time: str | None = Field(
+        None, description=Layout.model_fields["covariate_time"].description
+    )
+    covariate_timezone: Zone | None = Field(
+        None, description=Layout.model_fields["covariate_timezone"].description
+    )
     country: Country | None = Field(None, description="Whose public holidays to allow for, as US.")
     min_effect: Share | None = Field(
         None, gt=0, le=10, description="The smallest effect of interest, such as 2% or 0.02."
     )
     level: Share = Field(0.95, ge=0.5, le=0.999, description="The confidence level.")
     name: Name = Field("switchback", description="The test's name, for the report.")
+
+    def covariate_names(self, columns: list[str]) -> list[str]:
+        """Commas separate several, unless they are part of a column's name."""
+
+        parts = ([name] if name in columns else name.split(",") for name in self.covariates)
+        return [part.strip() for some in parts for part in some if part.strip()]
 
     @field_validator("period")
     @classmethod

@@ -34,27 +34,7 @@ class Rows(NamedTuple):
 
 def read_rows(table: Table, options: Options, columns: list[str]) -> Rows:
     """`columns` are the table's, in the order of `Setup.columns`."""
-    stated = _zone_column(table, options.timezone_column)
-    named = [options.timezone] if options.timezone else []
-    times, time_columns = read_timestamps(
-        table,
-        options.time,
-        options.hour,
-        zones=named if stated is None else stated.unique().to_list(),
-        file_timezone=options.file_timezone,
-    )
-    zone = options.timezone or table.zone(time_columns[0]) or options.file_timezone or "UTC"
-    if options.file_timezone and is_local(times):
-        times = in_zone(times, options.file_timezone)
-        skipped = f"is a time that {options.file_timezone} skips"
-        table.refuse(table.column(time_columns[0]), times.is_null(), skipped)
-    free = [name for name in table.columns if name not in (*columns, *time_columns)]
-    market = table.find(options.market) if options.market else find_market_column(table, free, [])
-    groups = rows_by_label(table, market) if market else {"default": np.arange(len(table))}
-    if len(groups) > MAX_MARKETS:
-        raise InvalidError(f"Column {market!r} holds over {MAX_MARKETS} markets.", "market")
-    zones = dict.fromkeys(groups, zone) if stated is None else _zones(stated, groups)
-
+    times, time_columns, market, groups, zones = locate(table, options, columns)
     wall, instants = np.empty((2, len(table)), dtype=np.int64)
     begun = np.ones(len(table), dtype=bool)
     for name, rows in groups.items():
@@ -84,6 +64,33 @@ def read_rows(table: Table, options: Options, columns: list[str]) -> Rows:
     )
     readings = [by_wall, by_elapsed] if changed else [by_wall]
     return Rows(readings, zones, arms.names, time_columns, market, notes)
+
+
+def locate(
+    table: Table, options: Options, columns: list[str]
+) -> tuple[pl.Series, list[str], str | None, dict[str, Ints], dict[str, str]]:
+    """The rows' times, the columns of times and of markets, and each market's rows and zone."""
+    stated = _zone_column(table, options.timezone_column)
+    named = [options.timezone] if options.timezone else []
+    times, time_columns = read_timestamps(
+        table,
+        options.time,
+        options.hour,
+        zones=named if stated is None else stated.unique().to_list(),
+        file_timezone=options.file_timezone,
+    )
+    zone = options.timezone or table.zone(time_columns[0]) or options.file_timezone or "UTC"
+    if options.file_timezone and is_local(times):
+        times = in_zone(times, options.file_timezone)
+        skipped = f"is a time that {options.file_timezone} skips"
+        table.refuse(table.column(time_columns[0]), times.is_null(), skipped)
+    free = [name for name in table.columns if name not in (*columns, *time_columns)]
+    market = table.find(options.market) if options.market else find_market_column(table, free, [])
+    groups = rows_by_label(table, market) if market else {"default": np.arange(len(table))}
+    if len(groups) > MAX_MARKETS:
+        raise InvalidError(f"Column {market!r} holds over {MAX_MARKETS} markets.", "market")
+    zones = dict.fromkeys(groups, zone) if stated is None else _zones(stated, groups)
+    return times, time_columns, market, groups, zones
 
 
 def _zone_column(table: Table, column: str | None) -> pl.Series | None:

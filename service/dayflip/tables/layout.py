@@ -39,7 +39,7 @@ class Layout(Dialect):
     events: EventsText | None = Field(
         None,
         description="For a row an order: how rows become columns, as JSON, such as"
-        ' {"revenue": {"sum": "fare"}, "orders": {"count": true}}. An import takes the'
+        ' {"revenue": {"sum": "fare"}, "orders": {"count": true}}. An import or a sync takes the'
         " experiment's, unless given.",
     )
     rows: Literal["events", "steps"] | None = Field(

@@ -102,7 +102,7 @@ def read_steps(
     )
     renamed = {name: column for name, column in renamed.items() if name not in outside}
     if events and source.holds_events(events):
-        steps = total_steps(source, _definitions(source, own, events, renamed), own, since=since)
+        steps = total_steps(source, definitions(source, own, events, renamed), own, since=since)
     else:
         numbers = [column for name in own.columns if (column := renamed.get(name, name))]
         table, layout = source.only(numbers, _zones(own), since)
@@ -195,7 +195,7 @@ def _events(source: Source, setup: Setup) -> Events | None:
     return read_events(source.layout.events) if source.layout.events else setup.events
 
 
-def _definitions(
+def definitions(
     source: Source, setup: Setup, events: Events, renamed: Mapping[str, str]
 ) -> dict[str, Event]:
     """How each of the experiment's columns is made. State and covariates need no definition."""
@@ -219,13 +219,13 @@ def _definitions(
             " it, under the name of its reward or metric.",
             "events",
         ) from None
-    made, definitions = totals_of(own, levels), {}
+    made, found = totals_of(own, levels), {}
     for name in setup.columns:
         column = renamed.get(name, name)
         if column and name in made:
-            definitions[name] = made[name]
+            found[name] = made[name]
         elif column and name in levels and column in source:
-            definitions[name] = Event(mean=column)
+            found[name] = Event(mean=column)
         elif column or name == setup.reward:
             raise InvalidError(
                 f"`events` defines {listed([*events], 40)}, but not {column or name!r}. Define it"
@@ -235,4 +235,4 @@ def _definitions(
                 + ".",
                 "events",
             )
-    return definitions
+    return found

@@ -142,6 +142,16 @@ class Table:
             rows=self.row_numbers().gather(indices),
         )
 
+    def with_columns(self, more: list[pl.Series]) -> "Table":
+        """With further columns of as many rows."""
+        cells, width = self._cells, len(self.columns)
+
+        def read(index: int) -> pl.Series:
+            return cells.read(index) if index < width else more[index - width]
+
+        names = [*cells.names, *(series.name for series in more)]
+        return self._with(names=names, read=read, read_top=None)
+
     def numbered_after(self, rows: int) -> "Table":
         """This table as a later part of a file, with `rows` rows of data before it."""
         return self._with(rows=self.row_numbers() + rows)

@@ -132,7 +132,7 @@ def event_steps(
         partial += [(market, day) for day in steps.partial]
     if strays:
         labelled = sum(own.drop_nulls("arm")["rows"].sum() for own in markets.values())
-        notes.append(_about_strays(str(request.arm), strays, labelled))
+        notes.append(_about_strays(str(request.arm), strays, float(labelled)))
     return EventSteps(pl.concat(frames), partial, notes)
 
 
@@ -155,7 +155,9 @@ def _arms(totals: pl.DataFrame, grid: Grid) -> tuple[pl.Series, float]:
     counts = totals.select("arm", "rows", cell=cells).drop_nulls().group_by("cell", "arm").sum()
     most = counts.sort("rows", "arm").unique("cell", keep="last")
     arms = pl.repeat(None, grid.size + 1, dtype=pl.String, eager=True)
-    return arms.scatter(most["cell"], most["arm"]), float(counts["rows"].sum() - most["rows"].sum())
+    return arms.scatter(most["cell"], most["arm"]), float(counts["rows"].sum()) - float(
+        most["rows"].sum()
+    )
 
 
 def _about_strays(column: str, strays: float, rows: float) -> str:

@@ -46,10 +46,11 @@ def total_warehouse(table: Any, request: Request, layout: Layout) -> Totals:
 
 
 def fetch_rows(table: Any, layout: Layout, since: datetime | None, most: int) -> Any:
-    """The rows themselves, in Arrow and in order of time, of a table that holds steps already."""
+    """The rows themselves, in Arrow, of a table that holds steps already."""
     with querying():
-        time = time_column(table, layout.time)
-        return rows_since(table, time, since).order_by(time).limit(most).to_pyarrow()
+        if since:
+            table = rows_since(table, time_column(table, layout.time), since)
+        return table.limit(most).to_pyarrow()
 
 
 @contextmanager
