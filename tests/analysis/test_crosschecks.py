@@ -169,3 +169,28 @@ def test_a_dropped_arm_cannot_win():
     experiment.amend("too costly", dropped=["B"])
     verdict = experiment.ate().verdict
     assert (verdict.action, verdict.arm, verdict.in_the_running) == ("ship", "A", ["A"])
+
+
+def test_a_gain_borrowed_from_two_days_ahead_does_not_pass_as_lasting():
+    found = results(
+        lambda rng: traps.borrowing(demand(rng), 0.15, -0.15, range(48, 49)), 5, carryover=None
+    )
+    assert all(result.lasting.estimate > 0 for result in found)
+    assert not actions(found)["ship"]
+
+
+def test_a_treatment_that_never_ran_is_not_said_to_have_no_effect():
+    rng = np.random.default_rng(0)
+    experiment = lifted(demand(rng), 0).with_settings(min_effect=0.05).run(rng)
+    assert experiment.ate().verdict.action == "no_effect"
+    for key, day in experiment.days.items():
+        experiment.days[key] = day._replace(ran=0)
+    verdict = experiment.ate().verdict
+    assert (verdict.action, verdict.depends_on[0].code) == ("inconclusive", "wrong_arm")
+
+
+def test_a_guardrail_that_one_market_never_sends_cannot_pass():
+    rng = np.random.default_rng(0)
+    unsent = np.array([0, 0, 0, 0, 0, np.nan])[:, None, None]
+    result = traps.guarded(rng, demand(rng, sizes=(1,) * 6), 0.05, unsent).run(rng).ate()
+    assert (result.metrics[0].guardrail, result.verdict.action) == ("undecided", "inconclusive")

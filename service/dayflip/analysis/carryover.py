@@ -10,6 +10,7 @@ from dayflip.stats import checks
 
 OPENING_PART = 8
 """A day's opening is this many times shorter than the day."""
+FEWEST_BLOCKS = 6
 OPENING_SHARE = 0.15
 """The opening's share of the error rate. What it finds at all, it finds by a wide margin."""
 
@@ -28,22 +29,27 @@ def carryover_p_value(reward: Estimate) -> float:
 def _opening_p_value(reward: Estimate) -> float:
     """What wears off within hours shows in a day's opening steps long before it does in its mean.
 
-    Only a block's first day tells: on the others, yesterday's arm goes with today's.
+    The opening, past the stated carry-over and less the day's mean, is regressed on yesterday's
+    arm, allowing for the weekday and for the day's own arm.
     """
     panel = reward.measure.panel
-    setup, draws, yesterday = panel.setup, panel.draws, panel.earlier(1)
+    setup, draws = panel.setup, panel.draws
     stated = math.ceil((setup.carryover_minutes or 0) / setup.step_length)
-    rows = reward.rows[(yesterday[reward.rows] >= 0) & panel.live[yesterday[reward.rows]]]
-    rows = rows[draws.block[rows] != draws.block[yesterday[rows]]]
     steps = panel.steps(setup.reward)[:, max(stated - panel.washout, 0) :]
-    if not len(rows) or steps.shape[1] < OPENING_PART / 2:
+    if steps.shape[1] < OPENING_PART / 2 or reward.clusters.sizes.shape[1] < FEWEST_BLOCKS:
         return 1.0
     opening = steps[:, : math.ceil(steps.shape[1] / OPENING_PART)].mean(1) - steps.mean(1)
-    # Less what is usual on that weekday, history included, and under the day's own arm.
-    known, market = ~np.isnan(opening), panel.market[rows]
-    opening[known] = checks.centred_within(
-        opening[known], (7 * panel.market + panel.dates % 7)[known]
+    rows = np.flatnonzero(~np.isnan(opening) & np.isin(panel.market, panel.market[reward.rows]))
+    # A day that was never assigned ran the baseline.
+    yesterday = np.append(draws.action, 0)[panel.earlier(1)]
+    own = (draws.action == arm for arm in range(1, draws.arms))
+    weekday = (7 * panel.market + panel.dates % 7)[rows]
+    opening, *columns = (
+        checks.centred_within(column[rows].astype(float), weekday)
+        for column in (opening, yesterday == reward.arm, panel.live, *own)
     )
-    opening = checks.standard_within(opening[rows], draws.arms * market + draws.action[rows])
-    sign = np.asarray(draws.sign(reward.arm)[yesterday[rows]])
-    return checks.association(opening, sign, market, draws.block[rows])
+    opening = checks.standard_within(opening, panel.market[rows])
+    slope = checks.first_slope(
+        opening, np.array(columns), draws.block[rows], absorbed=len(set(weekday))
+    )
+    return slope._replace(freedom=reward.mean.freedom).p_value

@@ -7,7 +7,7 @@ interval must. The tests are cheap, and a model is refitted only once one of the
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from dayflip.analysis.panel import Panel
 from dayflip.analysis.readings import Claim, Reading
 from dayflip.analysis.results import Dependency
 from dayflip.design.setup import Setup
+from dayflip.fields import duration_of
 from dayflip.stats.arrays import Bools
 
 STRONG, HINT, EARLY_HINT = 0.03, 0.07, 0.3
@@ -83,12 +84,22 @@ def doubts(reading: Reading, *, deciding: bool) -> list[Doubt]:
     found = [
         *_gaps(reading, reward),
         *_moved_covariates(reward, EARLY_HINT if early else HINT if deciding else STRONG),
-        *_outlying(reward),
+        *_unreliable_days(reward),
     ]
     stated = reading.setup.carryover_minutes is not None
     if early and stated and carryover_p_value(reward) < EARLY_HINT:
         found.append(Doubt(reading.measures, False, wording.if_carried_over(), lasting=True))
     return found
+
+
+def longer_carryover(reading: Reading) -> list[Doubt]:
+    """`lasting` stops somewhere too, so a decision that rests on it gets the same test again."""
+    allowed = duration_of(reading.measures.scorer.lasting_minutes)
+    measures = Measures(_with_settings(reading.measures.panel, carryover=allowed))
+    if not contradicts_carryover(replace(reading, measures=measures, lasting=False)):
+        return []
+    longer = duration_of(measures.scorer.lasting_minutes)
+    return [Doubt(measures, True, wording.if_carried_longer(allowed, longer))]
 
 
 def _moved_covariates(reward: Estimate, hint: float) -> Iterator[Doubt]:
@@ -102,16 +113,22 @@ def _moved_covariates(reward: Estimate, hint: float) -> Iterator[Doubt]:
         for index, (name, own) in enumerate(zip(moved.names, moved.own, strict=True))
         if index == largest or own.p_value < SUSPECT
     ]
-    measures = Measures(_unadjusted(reward.measure.panel, suspects))
-    yield Doubt(measures, moved.total.p_value < STRONG, wording.if_moved(suspects))
+    panel = reward.measure.panel
+    covariates, state = (
+        [name for name in names if name not in suspects]
+        for names in (panel.setup.covariates, panel.setup.state)
+    )
+    unadjusted = Measures(_with_settings(panel, covariates=covariates, state=state))
+    yield Doubt(unadjusted, moved.total.p_value < STRONG, wording.if_moved(suspects))
 
 
-def _unadjusted(panel: Panel, names: list[str]) -> Panel:
+def _with_settings(panel: Panel, **changes: Any) -> Panel:
+    """The same days under other settings, which may name fewer columns."""
     old = panel.setup
-    settings = {field: getattr(old, field) for field in Setup.model_fields}
-    for field in ("covariates", "state"):
-        settings[field] = [name for name in settings[field] if name not in names]
-    setup = Setup.model_construct(**settings)
+    # Built afresh, because a copy would keep the cached layout of the columns.
+    setup = Setup.model_construct(
+        **{name: getattr(old, name) for name in Setup.model_fields} | changes
+    )
     return replace(
         panel,
         setup=setup,
@@ -172,11 +189,17 @@ def _at_worst(panel: Panel, gaps: Gaps, column: str, per: str | None, sign: int)
     )
 
 
-def _outlying(reward: Estimate) -> Iterator[Doubt]:
+def _unreliable_days(reward: Estimate) -> Iterator[Doubt]:
+    """A decision must not hang on days that look mistaken, or on which another arm ran."""
     panel = reward.measure.panel
-    if (odd := outlying_days(reward)).any():
-        without = replace(panel, excluded=panel.excluded | odd)
-        yield Doubt(Measures(without), False, wording.if_mistaken(panel, odd))
+    counted = np.isin(np.arange(len(panel.dates)), reward.rows)
+    for days, condition in (
+        (outlying_days(reward), wording.if_mistaken),
+        (panel.wrong_arm & counted, wording.if_not_followed),
+    ):
+        if days.any():
+            without = replace(panel, excluded=panel.excluded | days)
+            yield Doubt(Measures(without), False, condition(panel, days))
 
 
 def _immaterial(shift: float, estimate: Estimate) -> bool:

@@ -152,10 +152,13 @@ class Judge:
         if action != "do_not_ship" and soured and soured.proven:
             used = replace(soured.window.reading, fixed=soured.window.kind != "growing")
             return Finding("do_not_ship", wording.soured(soured), used, soured.estimate)
+        doubts = self._doubts_of(deciding=bool(claims)) if claims or action == "keep_going" else []
+        if reading.lasting and claims and claims[0].metric is None:
+            doubts = [*doubts, *crosschecks.longer_carryover(reading)]
         depends_on = [
             wording.second_reading(doubt.dependency, doubt.reread(reading), claims)
-            for doubt in self._doubts_of(deciding=bool(claims))
-            if (claims or action == "keep_going") and doubt.undoes(reading, claims)
+            for doubt in doubts
+            if doubt.undoes(reading, claims)
         ]
         if claims and claims[0].metric is None and isinstance(reward, Estimate):
             depends_on += self._markets(reading, reward, claims[0])

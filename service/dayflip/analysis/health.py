@@ -35,7 +35,7 @@ def warnings(
         HealthWarning(
             code="metric_missing",
             message=f"{metric.id!r} is missing on many of the days that have a reward, or on"
-            " those of one arm.",
+            " those of one arm or market.",
             action="Its result may not speak for the whole experiment, and as a guardrail it cannot"
             " pass. Backfill it with revise.",
         )
@@ -55,12 +55,13 @@ def warnings(
 
 
 def has_gaps(metric: Measure, reward: Estimate | NotReady) -> bool:
-    """Whether a metric lacks too many of the reward's days, or lacks them by arm."""
+    """Whether a metric lacks too many of the reward's days, a whole market, or days by arm."""
     if isinstance(reward, NotReady):
         return False
     gone = np.isnan(metric.outcome)[:, None] * 1.0
     return bool(
         gone[reward.rows].mean() > METRIC_GAPS
+        or reward.clusters.market_means(gone[reward.rows, 0]).max() == 1
         or _by_arm(metric.panel, gone, reward.rows, reward.arm) < MISSING_ALPHA
     )
 

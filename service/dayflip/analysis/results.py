@@ -138,6 +138,7 @@ class Dependency(Record):
         "missing_steps",
         "missing_days",
         "outlying_day",
+        "wrong_arm",
         "market",
         "recent_harm",
         "guardrail",

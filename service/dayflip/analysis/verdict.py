@@ -26,9 +26,9 @@ def verdict(judges: list[Judge], panel: Panel, progress: Progress, market: str |
     judge = min(kept, key=lambda one: _rank(one.finding))
     found, running = judge.finding, _in_the_running(judge.finding, [one.finding for one in kept])
     decided, over = found.action != "keep_going", panel.stopped or progress.reached
-    within = panel.within(market) & (not decided)
-    awaited = progress.awaited & within
-    missing = awaited | (panel.overdue & within & over & (panel.dates <= (progress.end or np.inf)))
+    within, planned = panel.within(market), panel.dates <= (progress.end or np.inf)
+    awaited = (progress.closing | (progress.halting & within)) & (not decided)
+    missing = awaited | (panel.overdue & within & planned & (over and not decided))
     depends_on = [wording.unreported(panel, missing)] if missing.any() else []
     depends_on += found.depends_on
 

@@ -202,6 +202,14 @@ def if_carried_over() -> Dependency:
     )
 
 
+def if_carried_longer(allowed: str, longer: str) -> Dependency:
+    return Dependency(
+        code="carryover",
+        message=f"The data show carry-over beyond {allowed}. Allowing for {longer}",
+        action=f"State carryover as {longer} or more, and run more days.",
+    )
+
+
 def if_moved(names: list[str]) -> Dependency:
     columns = listed(names, NAMES_TOLD)
     return Dependency(
@@ -227,6 +235,14 @@ def if_mistaken(panel: Panel, days: Bools) -> Dependency:
         code="outlying_day",
         message=f"Without {named(panel, days)}, far from what was predicted",
         action="Check that data, and revise or exclude it if it is wrong.",
+    )
+
+
+def if_not_followed(panel: Panel, days: Bools) -> Dependency:
+    return Dependency(
+        code="wrong_arm",
+        message=f"Without {named(panel, days)}, when the platform ran another arm",
+        action="Find out why the assignment was not followed, and run more days.",
     )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from dayflip.stats.arrays import Bools, Floats, Ints, divide
-from dayflip.stats.intervals import Clusters, Mean
+from dayflip.stats.intervals import Mean
 from dayflip.stats.scores import Draws
 
 LOG_SPREADS = 3.5
@@ -27,15 +27,19 @@ def by_design(values: Floats, draws: Draws, market: Ints, arm: int = 1) -> float
     return float(2 * special.ndtr(-score))
 
 
-def association(values: Floats, sign: Floats, market: Ints, block: Ints) -> float:
-    """Whether `values`, already centred, move with a `sign` whose mean over the draws is zero.
+def first_slope(values: Floats, columns: Floats, block: Ints, absorbed: int) -> Mean:
+    """The least-squares slope on the first of (columns, rows), with an error clustered by block.
 
-    Never below the chance that every draw falls the same way, which a t test on few blocks can be.
+    `absorbed` counts the group means that were taken out of both beforehand.
     """
-    if len(np.unique(block)) < 4:
-        return 1.0
-    draws = np.count_nonzero(Clusters.of(market, block).sizes)
-    return max(Clusters.of(np.zeros_like(block), block).mean(values * sign).p_value, 2 * 0.5**draws)
+    freedom = len(values) - len(columns) - absorbed
+    if freedom < 1 or np.linalg.matrix_rank(columns) == np.linalg.matrix_rank(columns[1:]):
+        return Mean(0.0, 0.0, 1)
+    levers = np.linalg.pinv(columns.T)
+    slopes = levers @ values
+    errors = np.bincount(block - block.min(), levers[0] * (values - slopes @ columns))
+    se = np.linalg.norm(errors) * np.sqrt(len(values) / freedom)
+    return Mean(float(slopes[0]), float(se), len(np.unique(block)) - 1)
 
 
 def trend(means: Floats) -> Mean:
