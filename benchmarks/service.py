@@ -59,12 +59,16 @@ class Bench:
         lifecycle.create(self.database, config, "benchmark")
         places = [(one, day(n)) for one in config.clocks for n in range(observed + pending)]
         assigning.timetables(self.database, name, dict.fromkeys(places))
+        self.report(config, range(-history, observed))
+        return config
+
+    def report(self, config, numbers):
         reports = [
             Report(day(n), {column: rng.gamma(9, size=STEPS) for column in config.columns}, one)
             for one in config.clocks
-            for n in range(-history, observed)
+            for n in numbers
         ]
-        observing.record(self.database, name, reports, "benchmark", kind="either")
+        observing.record(self.database, config.id, reports, "benchmark", kind="either", revise=True)
 
     def request(self, line, headers="", **body):
         content = json.dumps(body, default=str) if body else ""
@@ -206,6 +210,25 @@ class Bench:
                 f"  meanwhile {kind} /assign: median {median(times):.0f} ms, most {max(times):.0f}"
             )
 
+    async def revision(self, server):
+        config = self.experiment("revised", 28, markets=[{"id": f"m{n}"} for n in range(1000)])
+        self.experiment("other", 20)
+        started, waits = time.perf_counter(), []
+        revising = asyncio.create_task(asyncio.to_thread(self.report, config, range(28)))
+        while not revising.done():
+            # Draws in the experiment that is being revised make the revision check again.
+            own = self.request(
+                "POST /assign", experiment="revised", market="m0", day=day(28 + len(waits))
+            )
+            waits += await server.send([self.assign("other", 20 + len(waits)), own])
+            await asyncio.sleep(0.2)
+        revising.result()
+        print(
+            f"revising 1,000 markets x 28 days: {time.perf_counter() - started:.1f} s; meanwhile a"
+            f" day's first /assign: median {1000 * median(waits):.0f} ms,"
+            f" most {1000 * max(waits):.0f}"
+        )
+
 
 def compare(what, ours, theirs, other):
     by_clock, by_cpu = np.median(ours / theirs, axis=0)
@@ -216,7 +239,7 @@ def compare(what, ours, theirs, other):
 
 
 def main():
-    parts = ["speed", "age", "alerts", "kills", "large"]
+    parts = ["speed", "age", "alerts", "kills", "large", "revision"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--database-url")

@@ -51,7 +51,9 @@ def _period(value: Any) -> str:
 
 
 def _plain(name: str) -> str:
-    if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
+    if not name.isprintable() and any(
+        unicodedata.category(letter) in ("Cc", "Cs") for letter in name
+    ):
         raise ValueError("a name cannot hold control characters")
     if name != name.strip() or name in (".", ".."):
         raise ValueError("a name cannot start or end with a space, or be '.' or '..'")

@@ -4,7 +4,8 @@ import sqlalchemy as sa
 from dayflip.errors import ConflictError, InvalidError, NotFoundError
 from dayflip.experiments import assigning, lifecycle, reading
 from dayflip.experiments.config import Config
-from dayflip.experiments.observing import Observation, Report, record_each
+from dayflip.experiments.observing import Observation, Report, record, record_each
+from dayflip.experiments.rules.observing import Batch
 from tests.markets import columns, day, settings, stored_and_rebuilt
 
 
@@ -46,3 +47,33 @@ def test_a_repeat_or_a_refusal_leaves_the_others_as_they_would_be(database, comm
     assert isinstance(outcome, error) if error else outcome.unchanged == 1
     assert (first.stored, first.version, last.stored, last.version) == (1, 2, 1, 3)
     assert reading.experiment(database, "a").version == 3
+
+
+def test_a_large_revision_checks_again_only_the_market_that_changed_meanwhile(
+    database, database_url, monkeypatch
+):
+    ids = [f"m{number}" for number in range(12)]
+    lifecycle.create(database, Config(**settings(markets=[{"id": one} for one in ids])), "test")
+    assigning.schedule(database, "pricing", day(0), day(10))
+
+    def reports(shift):
+        return [Report(day(n), columns(n + shift), one) for one in ids for n in range(10)]
+
+    record(database, "pricing", reports(0), "test")
+    check, checked = Batch.check, []
+
+    def interrupted(batch, store):
+        checked.append(batch.unchecked(store))
+        change = check(batch, store)
+        if len(checked) == 1:
+            record(database, "pricing", [Report(day(10), columns(10), "m3")], "test")
+        return change
+
+    monkeypatch.setattr(Batch, "check", interrupted)
+    assert record(database, "pricing", reports(50), "test", revise=True).revised == 120
+    assert checked == [ids, ["m3"], ["m3"]]
+    stored, rebuilt = stored_and_rebuilt(database_url, market="m3")
+    assert (stored.flat() == rebuilt.flat()).all()
+    assert sum(arm.days for arm in stored.arms) == 11
+    trail = reading.audit_trail(database, "pricing", 0, 1)
+    assert (trail.total, trail.entries[0].detail) == (13, f"days: 10, from {day(0)} to {day(9)}")

@@ -49,6 +49,23 @@ def test_a_stop_within_a_day_of_short_periods(immediate, cut, drawn_ahead):
     assert live.served(1, 3) == [("control", False)] * 3
 
 
+def test_an_immediate_stop_after_the_last_step_ends_the_serving_but_cuts_nothing():
+    live = Live(step_minutes=60)
+    live.assign()
+    live.stop(immediate=True, serve="treatment")
+    assert [live.assign(at=at(0, hour)).enrolled for hour in (6.9, 7)] == [True, False]
+    assert (live.assign(day(0)).arm, live.days["default", day(0)].cut_at) == ("treatment", None)
+
+
+@pytest.mark.parametrize(("hour", "pending"), [(3, 0), (17, 1)])
+def test_a_day_that_was_cut_is_awaited_if_enough_of_it_ran(hour, pending):
+    live = Live(steps=24, period="1h")
+    live.time = at(0, hour)
+    live.schedule(day(0), day(1))
+    live.stop()
+    assert live.ate().days.pending == pending
+
+
 def test_a_stop_lets_a_long_period_finish():
     live = Live(period="3d")
     arm = live.assign(day(-1)).arm
@@ -107,6 +124,18 @@ def test_a_dropped_arm_is_served_no_more_and_the_others_keep_their_periods(perio
         live.amend("Fixed.", dropped=[])
     with pytest.raises(InvalidError, match="was dropped"):
         live.stop(serve="b")
+
+
+def test_days_that_a_dropped_arm_did_not_run_do_not_dilute_its_effect():
+    live, rng = Live(arms=ARMS), np.random.default_rng(0)
+    live.time = at(0)
+    live.schedule(day(-12), day(23))
+    for number in range(-12, 24):
+        if number == 0:
+            live.amend("It does harm.", dropped=["b"])
+        effect = [0, -5, 2][live.assign(day(number)).action]
+        live.observe(day(number), {"reward": rng.normal(20 + effect, 0.1, 4)})
+    assert [arm.estimate for arm in live.ate().arms] == pytest.approx([-5, 2], abs=0.2)
 
 
 @pytest.mark.parametrize("launch", [0, 5, 40])

@@ -87,6 +87,8 @@ class Panel:
         for row in np.flatnonzero(cut).tolist():
             # A day that runs one arm counts whole or not at all.
             values[row, :, 0 if rhythm.days else days[row].cut_at or 0 :] = np.nan
+        # A day that ran as drawn for half of its steps still counts, so it is still awaited.
+        awaited = [not rhythm.days and 2 * (day.cut_at or 0) >= setup.steps for day in days]
         idle = np.zeros(setup.steps)
         return cls(
             setup,
@@ -97,7 +99,7 @@ class Panel:
             randomisation=randomisation,
             observed=observed,
             excluded=excluded,
-            pending=live & ~observed & ~excluded & ~cut,
+            pending=live & ~observed & ~excluded & (~cut | np.array(awaited, dtype=bool)),
             cut=cut,
             wrong_arm=np.array([_ran_other_arm(setup, day) for day in days], dtype=bool),
             missing_steps=missing,

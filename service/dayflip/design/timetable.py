@@ -62,3 +62,14 @@ def timetable(
         if begin < end
     ]
     return Timetable(day, drawn, enrolled, actions, spans)
+
+
+def ended_at(table: Timetable, instant: float, day_ends: float, outside: int) -> Timetable:
+    """With nothing enrolled past `instant`, where a period outlasts the steps or the day."""
+    *spans, last = table.spans
+    if last.drawn is None or last.ends <= instant:
+        return table
+    spans.append(last._replace(ends=instant))
+    if instant < day_ends:
+        spans.append(Span(instant, day_ends, outside, None))
+    return table._replace(spans=spans)

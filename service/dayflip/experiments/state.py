@@ -13,7 +13,7 @@ from dayflip.design.draws import draw_key
 from dayflip.design.periods import Rhythm, rhythm_of
 from dayflip.design.running import RunningStatistics
 from dayflip.design.setup import Setup
-from dayflip.design.timetable import Timetable, timetable
+from dayflip.design.timetable import Timetable, ended_at, timetable
 from dayflip.errors import InvalidError
 from dayflip.experiments.assignments import Assignment
 from dayflip.experiments.config import Config
@@ -74,14 +74,16 @@ class Experiment:
         return market, self.config.clocks[market].day_at(at)
 
     def timetable(self, day: Day) -> Timetable:
-        config = self.config
-        if self.interrupted_at and day.cut_at is None:
-            # Even a day that was reported ahead of time is not served after an immediate stop.
-            day = day._replace(
-                cut_at=config.clocks[day.market].step_at(day.day, self.interrupted_at)
-            )
+        config, rhythm, stop = self.config, self.expected_rhythm, self.interrupted_at
         outside = config.arms.index(self.serve) if self.serve else 0
-        return timetable(config, self.expected_rhythm, day, self.anchor, outside)
+        if stop is None:
+            return timetable(config, rhythm, day, self.anchor, outside)
+        clock = config.clocks[day.market]
+        if day.cut_at is None:
+            # Even a day that was reported ahead of time is not served after an immediate stop.
+            day = day._replace(cut_at=clock.step_at(day.day, stop))
+        table = timetable(config, rhythm, day, self.anchor, outside)
+        return ended_at(table, stop.timestamp(), clock.end(day.day).timestamp(), outside)
 
     def assignment(self, table: Timetable, at: datetime | None) -> Assignment:
         span = table.spans[span_at([span.starts for span in table.spans], at)]
@@ -181,6 +183,8 @@ class Change:
     """Days as they were before their values were revised or withdrawn."""
     entries: list[Entry] = field(default_factory=list)
     alters_answers: bool = False
+    values_only: bool = False
+    """Of days that were on record already, only what was reported has changed."""
 
     def __bool__(self) -> bool:
         return bool(self.experiment or self.days)

@@ -56,13 +56,13 @@ def _config(text: str) -> Config:
 
 
 def experiment_from(row: Row) -> Experiment:
-    config = _config(row.config)
+    config, columns = _config(row.config), row._mapping
     return Experiment(
         config=config,
         layouts=tuple(map(tuple, row.layouts)),
         rhythm=Rhythm(row.period_steps, config.steps, row.stay) if row.period_steps else None,
         amendments=tuple(map(Amendment.model_validate, row.amendments)),
-        **{name: getattr(row, name) for name in AS_STORED},
+        **{name: columns[name] for name in AS_STORED},
     )
 
 
@@ -100,8 +100,9 @@ class Stored:
     def markets(self, ids: Collection[str]) -> dict[str, MarketState]:
         config, found = self.experiment.config, {}
         for _, market, flat, *rest, _ in queries.markets_of(self.connection, config.id, ids):
-            learned = RunningStatistics.empty(config)
-            if flat is not None:
+            if flat is None:
+                learned = RunningStatistics.empty(config)
+            else:
                 learned = RunningStatistics.from_flat(config, np.frombuffer(flat, FLOAT))
             found[market] = MarketState(market, learned, *rest)
         return found
@@ -157,7 +158,15 @@ class Stored:
             queries.erase(connection, before.id, market)
         markets = [market_row(after, state) for state in change.markets.values()]
         queries.upsert(connection, tables.markets, markets)
-        queries.upsert(connection, tables.days, [self._row(day) for day in change.days.values()])
+        whole, reported = [], []
+        for day in change.days.values():
+            # A narrow update holds the lock for a third as long.
+            if change.values_only and (day.draw or day.revisions):
+                reported.append(self._reported(day))
+            else:
+                whole.append(self._row(day))
+        queries.upsert(connection, tables.days, whole)
+        queries.update(connection, tables.days, reported)
         stamp = {"replaced_at": datetime.now(UTC), "replaced_by": actor}
         old = [self._values(day) | stamp | {"number": day.revisions} for day in change.replaced]
         queries.insert(connection, tables.revisions, old)
@@ -175,9 +184,13 @@ class Stored:
             "trajectory": None if day.trajectory is None else pack(day.trajectory),
         }
 
+    def _reported(self, day: Day) -> dict[str, Any]:
+        about = {"revisions": day.revisions, "arrival": day.arrival, "premature": day.premature}
+        return self._values(day) | about
+
     def _row(self, day: Day) -> dict[str, Any]:
         draw = day.draw or day.withdrawn_draw
-        return self._values(day) | {
+        return self._reported(day) | {
             "actions": draw and bytes(draw.actions),
             "probabilities": draw and pack(draw.probabilities),
             "paired": draw and draw.paired,
@@ -186,11 +199,8 @@ class Stored:
             "first_state": draw and pack(draw.state),
             "withdrawn": day.withdrawn_draw is not None,
             "excluded": day.excluded,
-            "revisions": day.revisions,
             "cut_at": day.cut_at,
             "dropped": day.dropped or None,
-            "arrival": day.arrival,
-            "premature": day.premature,
         }
 
 

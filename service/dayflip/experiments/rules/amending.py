@@ -78,7 +78,9 @@ def amend(
     said += _refit_markets(store, change, new)
     if actions := [action for action in old.live_actions if action not in new.live_actions]:
         for day, step in days_in_hand(store, now) if launched else ():
-            change.put(day._replace(dropped=(*day.dropped, *((one, step) for one in actions))))
+            # Past the day's last step, its last period still runs until the day turns.
+            since = [(action, min(step, new.steps - 1)) for action in actions]
+            change.put(day._replace(dropped=(*day.dropped, *since)))
     change.entries.append(Entry("amend", f"{' '.join(said)} Reason: {reason}"))
     if not set(changed) <= set(NOTES):
         note = Amendment(at=now, actor=actor, reason=reason, after_launch=launched, changes=said)

@@ -17,7 +17,8 @@ State = Mapping[str, float | None] | None
 
 MAX_SCHEDULE_DAYS = 366
 MAX_SCHEDULE_MARKET_DAYS = 10_000
-MAX_SCHEDULE_STEPS = 250_000
+MAX_SCHEDULE_PERIODS = 50_000
+MAX_SCHEDULE_STEPS = 1_500_000
 
 
 def schedule_places(
@@ -28,7 +29,10 @@ def schedule_places(
     if count < 1:
         raise InvalidError("`to` must not be before `from`.", "to")
     ids = list(config.clocks) if market is None else [config.market_id(market)]
-    room = min(MAX_SCHEDULE_MARKET_DAYS, MAX_SCHEDULE_STEPS // config.steps) // len(ids)
+    unsettled = config.period == "auto" and experiment.rhythm is None
+    periods = config.steps if unsettled else experiment.expected_rhythm.periods_a_day
+    limits = MAX_SCHEDULE_PERIODS // periods, MAX_SCHEDULE_STEPS // config.steps
+    room = min(MAX_SCHEDULE_MARKET_DAYS, *limits) // len(ids)
     if count > (most := min(MAX_SCHEDULE_DAYS, room)):
         advice = f"Ask for at most {most} days at once" if most else "Name one `market`"
         raise TooLargeError(f"{advice}; this schedule would be too long.", "to")

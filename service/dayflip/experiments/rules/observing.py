@@ -22,6 +22,8 @@ Kind = Literal["observed", "history", "either"]
 
 MAX_VALUES = 16_000_000
 """Days × declared columns × steps in one batch."""
+MAX_ENTRIES = 100
+"""A batch that corrects more days than this goes in the audit trail market by market."""
 LEAP = 60
 """Days by which history may jump into the future; a simulation's runs there day by day."""
 
@@ -85,11 +87,13 @@ class Batch:
                     )
                 _learn(store, intake)
                 self._intakes[market] = intake
-        change = Change()
+        change = Change(values_only=True)
         if added := sum(intake.new_history for intake in self._intakes.values()):
             change.entries.append(Entry("add_history", f"days added: {added}"))
         for intake in self._intakes.values():
             change.include(intake.change)
+        if len(change.entries) > MAX_ENTRIES:
+            change.entries = _by_market_and_action(change.entries)
         return change
 
     def receipt(self, experiment: Experiment) -> Receipt:
@@ -176,6 +180,16 @@ def _by_market(config: Setup, reports: Sequence[Report]) -> dict[str, dict[date,
             raise InvalidError(f"{report.day} of {market!r} appears twice; keep one.", "days")
         sent[market][report.day] = report
     return sent
+
+
+def _by_market_and_action(entries: list[Entry]) -> list[Entry]:
+    dates: dict[Entry, list[date]] = defaultdict(list)
+    for entry in entries:
+        dates[entry._replace(day=None)] += [entry.day] if entry.day else []
+    return [
+        entry._replace(detail=f"days: {len(days)}, from {days[0]} to {days[-1]}") if days else entry
+        for entry, days in dates.items()
+    ]
 
 
 def _read(config: Setup, day: Day, columns: Columns, later: Collection[str]) -> Floats:

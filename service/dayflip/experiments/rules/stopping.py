@@ -39,7 +39,7 @@ def stop(
         after = replace(after, interrupted_at=now, stop_reason=after.stop_reason or reason)
         change.entries.append(Entry("stop_immediately", reason))
         for day, step in days_in_hand(store, now):
-            if _enrols_after(before, now, day.market):
+            if step < config.steps and _enrols_after(before, now, day.market):
                 change.put(
                     day._replace(cut_at=step if day.cut_at is None else min(step, day.cut_at))
                 )
@@ -85,18 +85,16 @@ def enrols(experiment: Experiment, market: str, day: date) -> bool:
 
 
 def days_in_hand(store: Store, now: datetime) -> Iterator[tuple[Day, int]]:
-    """The drawn days that have yet to end, each with its first step that has not."""
+    """The drawn days that have yet to end, each with the first of its steps that has not."""
     clocks = store.experiment.config.clocks
     markets = store.markets(clocks)
-    ahead = {(day.market, day.day): day for day in _still_to_run(store, now, spare_next=False)}
     for day in store.unobserved():
         # A platform that names its own days may still be running one before today's date.
         latest = day.day == markets[day.market].last_assigned
         if latest and clocks[day.market].end(day.day) <= now:
             yield day, 0
-    for day in ahead.values():
-        if (step := clocks[day.market].step_at(day.day, now)) < store.experiment.config.steps:
-            yield day, step
+    for day in _still_to_run(store, now, spare_next=False):
+        yield day, clocks[day.market].step_at(day.day, now)
 
 
 def _still_to_run(store: Store, now: datetime, *, spare_next: bool = True) -> Iterator[Day]:
