@@ -187,7 +187,7 @@ def test_steps_after_a_stop_have_no_arm(store):
 def test_an_export_imports_again_exactly(store, format_):
     markets = [{"id": "=1+1", "day_starts_at": "01:30"}, {"id": "NA", "timezone": "Europe/Oslo"}]
     shape = {"steps": 48, "timezone": "America/New_York", "markets": markets, "reward": "@sales"}
-    config = Config(id="a", covariates=["day"], **shape)
+    config = Config(id="a", covariates=["day", "timestamp"], **shape)
     for name in "ab":
         lifecycle.create(store, config.model_copy(update={"id": name}), "test")
     rng, reports = np.random.default_rng(0), []
@@ -196,7 +196,7 @@ def test_an_export_imports_again_exactly(store, format_):
         # Clock changes as they really were, and one sent as an ordinary day.
         lengths = {d: len(clock.slots(d)) for c in changes for d in (c - timedelta(1), c)}
         for day, length in (lengths | {date(2024, 3, 31): 48}).items():
-            values = rng.normal(size=(2, length))
+            values = rng.normal(size=(3, length))
             values[:, 5] = np.nan
             reports.append(Report(day, dict(zip(config.columns, values, strict=True)), market))
     observing.record(store, "a", reports, "test", kind="history")

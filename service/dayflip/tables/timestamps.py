@@ -23,7 +23,8 @@ from dayflip.tables.zones import (
 from dayflip.zones import DAY_SECONDS, zone_names
 
 # In order of preference: a file with a timestamp may carry its date as well.
-STAMP_NAMES = ("timestamp", "datetime", "ts")
+# An export uses the first name if the experiment has a column of its own called timestamp.
+STAMP_NAMES = ("dayflip_timestamp", "timestamp", "datetime", "ts")
 DATE_NAMES = ("date", "day", "time", "dt", "ds")
 HOUR_NAMES = ("hour", "hr", "hour_of_day", "time", "time_of_day")
 DATE_PARTS = ("year", "month", "day")
