@@ -124,17 +124,11 @@ class Judge:
         return harm.windows(self.planned, self.whole, self.end)
 
     def _aa_test(self) -> Finding:
+        """A difference in either direction counts against the test, as `do_not_ship`."""
         reading = self.planned
-        reward, differ = (
-            reading.estimate(),
-            any(map(reading.shows, (Claim("better"), Claim("worse")))),
-        )
-        return Finding(
-            "do_not_ship" if differ else "keep_going",
-            wording.labels(reading, differ),
-            reading,
-            reward,
-        )
+        differ = reading.shows(Claim("better")) or reading.shows(Claim("worse"))
+        action: Action = "do_not_ship" if differ else "keep_going"
+        return Finding(action, wording.labels(reading, differ), reading, reading.estimate())
 
     def _checked(self, reading: Reading) -> Finding:
         """The reading's decision if it survives, and otherwise what it depends on."""
