@@ -72,7 +72,7 @@ class Doubt(NamedTuple):
 def contradicts_carryover(reading: Reading) -> bool:
     """Whether the data show more carry-over than the experiment states."""
     reward = reading.estimate()
-    return isinstance(reward, Estimate) and carryover_p_value(reward) < STRONG
+    return isinstance(reward, Estimate) and reward.once(carryover_p_value) < STRONG
 
 
 def doubts(reading: Reading, *, deciding: bool) -> list[Doubt]:
@@ -87,7 +87,7 @@ def doubts(reading: Reading, *, deciding: bool) -> list[Doubt]:
         *_unreliable_days(reward),
     ]
     stated = reading.setup.carryover_minutes is not None
-    if early and stated and carryover_p_value(reward) < EARLY_HINT:
+    if early and stated and reward.once(carryover_p_value) < EARLY_HINT:
         found.append(Doubt(reading.measures, False, wording.if_carried_over(), lasting=True))
     return found
 
@@ -104,7 +104,7 @@ def longer_carryover(reading: Reading) -> list[Doubt]:
 
 def _moved_covariates(reward: Estimate, hint: float) -> Iterator[Doubt]:
     """Adjusting for a column that the policy moves takes that part of the effect away."""
-    moved = Covariates.of(reward)
+    moved = reward.once(Covariates.of)
     if not moved or moved.total.p_value >= hint or _immaterial(moved.total.value, reward):
         return
     largest = np.argmax([part.value * moved.total.value for part in moved.parts])
@@ -194,7 +194,7 @@ def _unreliable_days(reward: Estimate) -> Iterator[Doubt]:
     panel = reward.measure.panel
     counted = np.isin(np.arange(len(panel.dates)), reward.rows)
     for days, condition in (
-        (outlying_days(reward), wording.if_mistaken),
+        (reward.once(outlying_days), wording.if_mistaken),
         (panel.wrong_arm & counted, wording.if_not_followed),
     ):
         if days.any():

@@ -1,8 +1,9 @@
 """One arm's effect on one measure, with its intervals."""
 
+from collections.abc import Callable
 from datetime import date
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from dayflip.stats.intervals import Clusters, Mean, running_intervals, shared_le
 
 if TYPE_CHECKING:
     from dayflip.analysis.measures import Measure
+
+T = TypeVar("T")
 
 ROUNDING = 1e-13
 """No error is reported below this share of the level, where floating point would make one up."""
@@ -66,6 +69,16 @@ class Estimate:
         factor = np.array([[1 + share * np.sign(self.baseline.value)], [1]])
         both = Scores(*(factor * scores for scores in self._both))
         return Estimate(self.measure, self.arm, self._span, self.rows, both)
+
+    def once(self, check: "Callable[[Estimate], T]") -> T:
+        """`check(self)`, worked out once though both the verdict and the warnings ask for it."""
+        if check not in self._checked:
+            self._checked[check] = check(self)
+        return cast("T", self._checked[check])
+
+    @cached_property
+    def _checked(self) -> dict[object, object]:
+        return {}
 
     def against(self, other: "Estimate") -> "Estimate":
         """This arm's effect over that of `other`, on the days that both have."""

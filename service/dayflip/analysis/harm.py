@@ -13,6 +13,8 @@ from dayflip.stats.arrays import Bools, Floats, divide
 
 FEWEST_BLOCKS = 4
 """In the shortest window of recent days. Each further window is twice as long."""
+NEAR = 1.0
+"""A market whose harm is under this many rough standard errors cannot pass the exact test."""
 
 
 class Window(NamedTuple):
@@ -64,20 +66,20 @@ def by_market(claim: Claim, among: list[Window], level: float) -> Iterator[Harm]
     """The same for each market alone. The markets share the error rate."""
     for window in among:
         measure = window.reading.measure(claim.metric)
-        top, bottom, days = _market_sums(measure, window)
-        # Only a market whose estimate lies on the side of harm needs an interval.
-        harmed = SIGN[measure.direction] * _slack(claim, top, bottom, measure) < 0
-        own = _since(measure, window)
-        for market in np.flatnonzero(harmed).tolist():
-            each = shared(level, int((days > 0).sum()))
+        sums = _sums(measure, window)
+        slack, se = _slack(claim, sums.top, sums.bottom, measure)
+        # With hundreds of markets, most of the time would go on those that are nowhere near.
+        near = np.flatnonzero(SIGN[measure.direction] * slack < -NEAR * se)
+        own, each = _since(measure, window), shared(level, max(int((sums.days > 0).sum()), 1))
+        for market in near.tolist():
             yield from _tested(claim, window, own, market, each, len(among))
 
 
 def total_slack(claim: Claim, window: Window, measure: Measure, *, by_days: bool) -> float:
     """A claim's slack over all markets, which count by their days or else alike."""
-    top, bottom, days = _market_sums(measure, window)
+    top, bottom, days = _sums(measure, window)
     weight = days > 0 if by_days else divide(1, days)
-    return float(_slack(claim, top @ weight, bottom @ weight, measure))
+    return float(_slack(claim, weight @ top, weight @ bottom, measure)[0])
 
 
 def _tested(
@@ -114,24 +116,35 @@ def _inside(measure: Measure, window: Window) -> Bools:
     return np.asarray((panel.dates >= window.since) & ((market is None) | (panel.market == market)))
 
 
-def _market_sums(measure: Measure, window: Window) -> tuple[Floats, Floats, Floats]:
-    """(2, markets) sums of the baseline's and the arm's scores, for the top and the bottom of a
-    ratio, and each market's days. A mean is a ratio whose bottom is 1."""
+class Sums(NamedTuple):
+    """(2, markets, blocks) sums of the baseline's scores and the arm's."""
+
+    top: Floats
+    bottom: Floats
+    """A mean is a ratio whose bottom is 1."""
+    days: Floats
+    """Of each market."""
+
+
+def _sums(measure: Measure, window: Window) -> Sums:
     panel, arms = measure.panel, [0, window.reading.arm]
     top = measure.scored.stated.headline[arms]
     bottom = measure.bottom.scored.stated.headline[arms] if measure.bottom else np.ones(top.shape)
     known = ~np.isnan((top + bottom).sum(0) + measure.outcome)
     rows = panel.live & known & _inside(measure, window) & (panel.draws.probability[:, arms[1]] > 0)
+    blocks, column = np.unique(panel.draws.block[rows], return_inverse=True)
+    markets, cell = len(panel.spans), panel.market[rows] * len(blocks) + column
     sums = np.array(
-        [
-            np.bincount(panel.market[rows], of[rows], len(panel.spans))
-            for of in (*top, *bottom, rows)
-        ],
-        dtype=float,
-    )
-    return sums[:2], sums[2:4], sums[4]
+        [np.bincount(cell, of[rows], markets * len(blocks)) for of in (*top, *bottom, rows)], float
+    ).reshape(5, markets, len(blocks))
+    return Sums(sums[:2], sums[2:4], sums[4].sum(1))
 
 
-def _slack(claim: Claim, top: Floats, bottom: Floats, measure: Measure) -> Floats:
-    baseline, arm = divide(top, bottom)
-    return np.asarray(arm - baseline - SIGN[measure.direction] * claim.than * np.abs(baseline))
+def _slack(claim: Claim, top: Floats, bottom: Floats, measure: Measure) -> tuple[Floats, Floats]:
+    """Over the blocks of the last axis, with a standard error that errs on the small side."""
+    size = bottom.sum(-1, keepdims=True)
+    means = divide(top.sum(-1, keepdims=True), size)
+    errors = divide(top - means * bottom, size)
+    factor = 1 + SIGN[measure.direction] * claim.than * np.sign(means[0])
+    slack = (means[1] - factor * means[0])[..., 0]
+    return slack, np.linalg.norm(errors[1] - factor * errors[0], axis=-1)

@@ -128,7 +128,7 @@ def _missing_by_arm(panel: Panel, within: Bools) -> Iterator[HealthWarning]:
 
 
 def _covariate_moved(reward: Estimate) -> Iterator[HealthWarning]:
-    if (moved := Covariates.of(reward)) is None:
+    if (moved := reward.once(Covariates.of)) is None:
         return
     for name, own in zip(moved.names, moved.own, strict=True):
         if own.p_value < ALPHA / len(moved.names):
@@ -143,7 +143,7 @@ def _covariate_moved(reward: Estimate) -> Iterator[HealthWarning]:
 
 
 def _carry_over(reward: Estimate) -> Iterator[HealthWarning]:
-    if carryover_p_value(reward) < ALPHA:
+    if reward.once(carryover_p_value) < ALPHA:
         stated = reward.measure.panel.setup.carryover_minutes
         yield HealthWarning(
             code="carry_over",
@@ -176,7 +176,7 @@ def _fading_effect(reward: Estimate) -> Iterator[HealthWarning]:
 
 
 def _outlying_day(reward: Estimate) -> Iterator[HealthWarning]:
-    if (odd := outlying_days(reward)).any():
+    if (odd := reward.once(outlying_days)).any():
         panel = reward.measure.panel
         yield HealthWarning(
             code="outlying_day",

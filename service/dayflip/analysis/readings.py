@@ -48,13 +48,7 @@ class Reading:
         return self.measures.reward.lasting if self.lasting else self.measures.reward
 
     def estimate(self, metric: int | None = None) -> Estimate | NotReady:
-        if metric not in self._estimates:
-            self._estimates[metric] = self.measure(metric).estimate(self.market, self.arm)
-        return self._estimates[metric]
-
-    @cached_property
-    def _estimates(self) -> dict[int | None, Estimate | NotReady]:
-        return {}
+        return self.measure(metric).estimate(self.market, self.arm)
 
     def shows(self, claim: Claim, level: float | None = None) -> bool:
         """Whether the whole interval lies on the claim's side."""
