@@ -36,7 +36,7 @@ class DayScorer:
         self.lasting_minutes = 0.0 if hidden else float(self._lasting_lag * MINUTES_A_DAY)
         self.since_minutes = np.arange(0.0, self.lasting_minutes + 1, MINUTES_A_DAY)
 
-    def score(self, steps: Floats, size: Floats, *, detail: bool) -> Scored:
+    def score(self, steps: Floats, size: Floats | None, *, detail: bool) -> Scored:
         steps = self.panel.filled(steps)
         outcome = self._usable(steps.mean(1))
         lags = np.unique(self._step_lags).tolist()
@@ -50,10 +50,10 @@ class DayScorer:
             [Question(values, self._exposure(lag)) for values, lag in asked],
             FITTED_FOR_REWARD if detail else FITTED_FOR_METRIC,
         )
-        scores = Scores(*np.sum([answer[:, -1] for answer in answers[stated]], 0))
+        scores = _scores(np.sum([answer[:, -1] for answer in answers[stated]], 0))
         if not detail:
             return Scored(scores, None, residual, weight)
-        lasting = Scores(*answers[-1][:, -1])
+        lasting = _scores(answers[-1][:, -1])
         more = Detail(
             lasting,
             beyond=(lasting.headline - scores.headline)[None],
@@ -156,3 +156,8 @@ class DayScorer:
         values[panel.market, column] = outcome
         action[panel.market, column] = np.where(panel.live, panel.draws.action, np.nan)
         return np.asarray(other_markets_shock(values, action)[panel.market, column])
+
+
+def _scores(answer: Floats) -> Scores:
+    left_out, forward = answer
+    return Scores(left_out, forward, trusting=left_out)

@@ -10,7 +10,7 @@ import numpy as np
 from dayflip.analysis.results import Decision, Effect, Interval, Relative, Sequential, TimelinePoint
 from dayflip.analysis.scores import Scores
 from dayflip.design.setup import Direction
-from dayflip.stats.arrays import Floats, Ints
+from dayflip.stats.arrays import Floats, Ints, divide
 from dayflip.stats.intervals import Clusters, Mean, running_intervals, shared_level, shared_p_value
 
 if TYPE_CHECKING:
@@ -62,7 +62,20 @@ class Estimate:
             # does not, is known for these days and is no part of the error.
             self._share_se = min(mean.se, self._share_se)
             mean = mean._replace(se=self._share_se)
-        self.mean = mean._replace(se=max(mean.se, self._least))
+        self.mean = Mean(self._sharpened(), max(mean.se, self._least), mean.freedom)
+
+    def _sharpened(self) -> float:
+        """The mean score, moved a bounded way toward an estimate with less noise.
+
+        That one takes the model's form of the effect on trust, weighs days by their precision and
+        tames freak days. Any of these can bias it, so the interval takes credit only for weights.
+        """
+        scored, plain = self.measure.scored, self.clusters.mean(self.scores)
+        weight = scored.weight[self.rows] / scored.weight[self.rows].mean()
+        trusting = self._both.trusting[1] - self._both.trusting[0]
+        sharp = plain.value + weight * (self.clusters.tamed(trusting, weight) - plain.value)
+        changes = sharp - self.scores
+        return plain.value + self.clusters.pull(plain, changes) * float(changes.mean())
 
     def beyond(self, share: float) -> "Estimate":
         """The effect less `share` of the size of control's mean, which may be near zero."""
@@ -89,11 +102,11 @@ class Estimate:
 
     def contrast(self, scores: Floats) -> Mean:
         """The mean of other (arms, days) scores of the panel, for this arm and these days."""
-        values = np.nan_to_num(scores[self.arm, self.rows] - scores[0, self.rows])
-        mean = self.clusters.mean(values)
         bottom = self.measure.bottom
-        size = abs(bottom.outcome[self.rows].mean()) if bottom else 1.0
-        return Mean(mean.value / size, max(mean.se / size, self._least), mean.freedom)
+        size = bottom.outcome[self.rows].mean() if bottom else 1.0
+        effects = np.nan_to_num(scores[self.arm, self.rows] - scores[0, self.rows])
+        mean = self.clusters.mean(divide(effects, size))
+        return mean._replace(se=max(mean.se, self._least))
 
     def interval(self, level: float) -> Interval:
         """For one reading, at a planned time."""

@@ -10,6 +10,7 @@ from dayflip.analysis.day_scores import DayScorer
 from dayflip.analysis.estimates import ROUNDING, Estimate, NotReady
 from dayflip.analysis.panel import Panel
 from dayflip.analysis.scores import Scored, Scorer, Scores
+from dayflip.analysis.step_scores import StepScorer
 from dayflip.design.setup import Direction
 from dayflip.fields import MINUTES_A_DAY
 from dayflip.stats.arrays import Floats, Ints, divide
@@ -20,7 +21,7 @@ class Measures:
 
     def __init__(self, panel: Panel) -> None:
         self.panel = panel
-        self.scorer: Scorer = DayScorer(panel)
+        self.scorer: Scorer = (DayScorer if panel.randomisation.whole_days else StepScorer)(panel)
         self._columns: dict[tuple[str, bool], Scored] = {}
 
     @cached_property
@@ -40,29 +41,22 @@ class Measures:
         if per is None:
             scored = self._column(column, detail)
             return Measure(panel, self.scorer, direction, panel.means(column), scored)
-        # The model predicts top − rate × bottom: errors in two separate models would not cancel.
         bottom = self.of(per, None, direction, detail=detail)
-        both = ~np.isnan(panel.means(column) + bottom.outcome)
-        above, below = (
-            np.bincount(panel.market[both], values[both], len(panel.spans))
-            for values in (panel.means(column), bottom.outcome)
-        )
-        rate, size = divide(above, below)[panel.market], panel.reported(per)
-        excess = panel.reported(column) - rate[:, None] * size
-        own, shared = self.scorer.score(excess, size, detail=detail), bottom.scored
+        steps, size, rate = excess(panel, column, per)
+        own, shared = self.scorer.score(steps, size, detail=detail), bottom.scored
         top = own._replace(stated=own.stated.plus(shared.stated, rate))
         if own.detail and shared.detail:
             # The rest stay those of the excess, which is the ratio's effect times the bottom.
             lasting = own.detail.lasting.plus(shared.detail.lasting, rate)
             top = top._replace(detail=own.detail._replace(lasting=lasting))
-        return Measure(panel, self.scorer, direction, panel.filled(excess).mean(1), top, bottom)
+        return Measure(panel, self.scorer, direction, panel.filled(steps).mean(1), top, bottom)
 
     def _column(self, column: str, detail: bool) -> Scored:
         setup = self.panel.setup
         detail |= column in (setup.reward, setup.per)
         if (column, detail) not in self._columns:
             steps = self.panel.reported(column)
-            self._columns[column, detail] = self.scorer.score(steps, steps, detail=detail)
+            self._columns[column, detail] = self.scorer.score(steps, None, detail=detail)
         return self._columns[column, detail]
 
 
@@ -126,18 +120,17 @@ class Measure:
         rows = self._rows(span, arm)
         if not len(rows):
             return NotReady(self._shortfall(market, arm))
-        headline, forward = _contrast(self.scored.stated, arm, rows)
+        both = _contrast(self.scored.stated, arm, rows)
         if self.bottom is not None:
             # A ratio of means is, to first order, a mean of these.
-            below, below_forward = _contrast(self.bottom.scored.stated, arm, rows)
-            size = below.mean(1, keepdims=True)
+            below = _contrast(self.bottom.scored.stated, arm, rows)
+            size = below.headline.mean(1, keepdims=True)
             seen = (self.bottom.outcome[rows] != 0) @ self.shares[rows][:, [0, arm]]
-            if not seen.all() or (np.abs(size) <= ROUNDING * np.abs(below).max()).any():
+            if not seen.all() or (np.abs(size) <= ROUNDING * np.abs(below.headline).max()).any():
                 return NotReady("The bottom of the ratio is zero so far in one arm.")
-            ratio = headline.mean(1, keepdims=True) / size
-            headline = ratio + (headline - ratio * below) / size
-            forward = ratio + (forward - ratio * below_forward) / size
-        return Estimate(self, arm, span, rows, Scores(headline, forward))
+            ratio = both.headline.mean(1, keepdims=True) / size
+            both = Scores(*(ratio + of / size for of in both.plus(below, -ratio)))
+        return Estimate(self, arm, span, rows, both)
 
     def _rows(self, span: slice, arm: int) -> Ints:
         panel, markets = self.panel, len(self.panel.spans)
@@ -160,6 +153,20 @@ class Measure:
             f"Each arm needs two observed days; {names[arm]} has {counts[arm]} and {names[0]} has"
             f" {counts[0]}."
         )
+
+
+def excess(panel: Panel, top: str, per: str) -> tuple[Floats, Floats, Floats]:
+    """The steps of top − rate × bottom and of the bottom, and each day's rate: its market's ratio.
+
+    The model predicts this excess, because errors in separate models of the two would not cancel.
+    """
+    both = ~np.isnan(panel.means(top) + panel.means(per))
+    above, below = (
+        np.bincount(panel.market[both], panel.means(column)[both], len(panel.spans))
+        for column in (top, per)
+    )
+    rate, bottom = divide(above, below)[panel.market], panel.reported(per)
+    return panel.reported(top) - rate[:, None] * bottom, bottom, rate
 
 
 def _contrast(scores: Scores, arm: int, rows: Ints) -> Scores:

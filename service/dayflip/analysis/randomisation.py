@@ -135,14 +135,14 @@ def declared(
     )
 
 
-def chains(periods: Ints, block: Ints) -> Ints:
+def chains(periods: Ints, day: Ints) -> Ints:
     """For one market's periods in order, the number of the independent run that each is in.
 
-    `block` is that of the day on which each period starts.
+    `day` is the date on which each period starts.
     """
-    first = periods[np.searchsorted(block, block)]
+    first = periods[np.searchsorted(day, day)]
     part = (periods - first) // CHAIN
-    opens = (np.diff(block, prepend=block[0]) != 0) | (np.diff(part, prepend=0) != 0)
+    opens = (np.diff(day, prepend=day[0]) != 0) | (np.diff(part, prepend=0) != 0)
     return np.asarray(opens.cumsum())
 
 

@@ -20,6 +20,8 @@ class Scores(NamedTuple):
     headline: Floats
     forward: Floats
     """For the sequential interval."""
+    trusting: Floats
+    """With less noise, but biased if the model has the form of the effect wrong."""
 
     def plus(self, other: Self, factor: Floats | float = 1.0) -> Self:
         return type(self)(*(own + factor * more for own, more in zip(self, other, strict=True)))
@@ -58,8 +60,8 @@ class Scorer(Protocol):
     """The carry-over that `lasting` allows for; 0 if the design cannot show more than is stated."""
     since_minutes: Floats
 
-    def score(self, steps: Floats, size: Floats, *, detail: bool) -> Scored:
-        """Score (days, steps) values, whose noise goes with `size`. A gap is NaN."""
+    def score(self, steps: Floats, size: Floats | None, *, detail: bool) -> Scored:
+        """Score (days, steps) values, with NaN for a gap. `size` is a ratio's bottom."""
 
 
 def day_parts(steps: int) -> Ints:

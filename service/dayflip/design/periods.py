@@ -11,10 +11,12 @@ from dayflip.fields import MINUTES_A_DAY, duration_of, minutes_of
 from dayflip.stats.arrays import Floats, Ints
 
 MAX_PERIOD_DAYS = 28
+MAX_CARRIED_PERIODS = 24
+"""The most periods within a day that a carry-over may span."""
 CHAIN = 48
 """The arm is drawn afresh at the day's start and after this many periods, which bounds the size of
 the equations that the analysis solves."""
-STAY, STAY_WITH_CARRYOVER = 0.2, 0.6
+STAY, STAY_WITH_CARRYOVER, STAY_BY_CHANCE = 0.2, 0.7, 1.0
 """How often a boundary keeps the arm, as a share of what chance alone would give. Switching cancels
 slow noise, but only runs of one arm show what that arm does when it lasts."""
 
@@ -65,8 +67,19 @@ def rhythm_of(setup: Setup, period: str | None = None) -> Rhythm:
             f" in a day, or from 1 to {MAX_PERIOD_DAYS} whole days",
             "period",
         )
+    check_carryover(setup, round(steps))
     stay = STAY_WITH_CARRYOVER if setup.carryover_minutes else STAY
     return Rhythm(round(steps), setup.steps, stay)
+
+
+def check_carryover(setup: Setup, period_steps: int) -> None:
+    """Refuse a carry-over too long for periods within the day to tell the arms apart."""
+    if period_steps < setup.steps and setup.carryover_steps > MAX_CARRIED_PERIODS * period_steps:
+        raise InvalidError(
+            f"carryover may span at most {MAX_CARRIED_PERIODS} periods of"
+            f" {duration_of(period_steps * setup.step_length)}; a longer one needs longer periods",
+            "carryover",
+        )
 
 
 def switching(uniforms: Floats, arms: int, stay: float) -> Ints:

@@ -1,5 +1,6 @@
 """What an experiment measures, where, and by which clock. The draw and the analysis share it."""
 
+import math
 from collections import Counter
 from datetime import time
 from functools import cached_property
@@ -198,6 +199,11 @@ class Setup(Settings):
         if self.carryover is not None:
             return minutes_of(self.carryover)
         return self.washout * self.step_length or None
+
+    @property
+    def carryover_steps(self) -> int:
+        """The steps after a switch that the last arm can still reach; 0 if that is not stated."""
+        return math.ceil(round((self.carryover_minutes or 0) / self.step_length, 6))
 
     @cached_property
     def columns(self) -> dict[str, int]:

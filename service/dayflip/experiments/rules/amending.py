@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from dayflip.analysis.results import Amendment
 from dayflip.design.days import Day
 from dayflip.design.draws import draw_key
+from dayflip.design.periods import check_carryover
 from dayflip.design.running import RunningStatistics
 from dayflip.errors import ConflictError, InvalidError, TooLargeError, listed
 from dayflip.experiments.config import Config
@@ -124,6 +125,7 @@ def _check_allowed(store: Store, new: Config, changed: list[str]) -> None:
         raise ConflictError(f"{experiment.serve!r} is being served; turn that back first.", "arms")
     if not experiment.rhythm:
         return
+    check_carryover(new, experiment.rhythm.steps)
     if back := [arm for arm in old.dropped if arm not in new.dropped]:
         raise ConflictError(f"{back[0]!r} was dropped, and cannot come back.", "dropped")
     columns = {metric.id: (metric.top, metric.per) for metric in new.metrics}

@@ -12,6 +12,7 @@ from dayflip.errors import ConflictError, InvalidError, TooLargeError
 from dayflip.experiments.rules import stopping
 from dayflip.experiments.rules.corrections import recounted, take_out
 from dayflip.experiments.state import Change, Experiment, MarketState, Place, Store
+from dayflip.planning.periods import choose_rhythm
 
 State = Mapping[str, float | None] | None
 
@@ -168,4 +169,6 @@ def _first_rhythm(store: Store, change: Change) -> Rhythm:
     config = store.experiment.config
     if config.period != "auto":
         return rhythm_of(config)
-    return rhythm_of(config, "1d")
+    days = store.days(config.clocks) | change.days
+    history = [day for day in days.values() if day.draw is None and day.trajectory is not None]
+    return choose_rhythm(config, history)

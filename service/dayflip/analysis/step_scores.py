@@ -1,0 +1,211 @@
+"""The estimator for periods that do not follow whole days: the step model, and its correction."""
+
+import math
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from dayflip.analysis.panel import Panel
+from dayflip.analysis.scores import Detail, Scored, Scores, day_parts
+from dayflip.analysis.step_layout import Layout, grid_for, recent_rows
+from dayflip.design.periods import check_carryover
+from dayflip.stats.arrays import Floats, Ints, divide, present_mean
+from dayflip.stats.ridge import jackknife
+from dayflip.stats.step_model import StepModel
+from dayflip.stats.switches import period_totals, settled
+
+FURTHER_HOURS, FURTHER_PERIODS = 3, 6
+"""`lasting` doubles the stated carry-over or adds these hours, but never adds more periods."""
+RANGES = 3
+"""The model has this many ranges of lags within the stated carry-over, and as many beyond it."""
+FEWEST_DAYS = 2
+
+
+class Lags(NamedTuple):
+    """Ranges of cells since an arm ran."""
+
+    stated: list[range]
+    further: list[range]
+    echo: list[range]
+    """The same time yesterday, if that lies further still: where demand pulled forward is lost."""
+
+    @property
+    def all(self) -> list[range]:
+        return [*self.stated, *self.further, *self.echo]
+
+
+class StepScorer:
+    def __init__(self, panel: Panel) -> None:
+        self.panel, setup, design = panel, panel.setup, panel.randomisation
+        switches = np.flatnonzero((np.diff(design.periods, axis=1) != 0).any(0)) + 1
+        self.grid = grid = grid_for(switches, setup.steps, setup.step_length)
+        check_carryover(setup, design.period_steps)
+        self.stated = setup.carryover_steps
+        more = max(self.stated, math.ceil(FURTHER_HOURS / grid.step_hours))
+        reach = self.stated + min(more, FURTHER_PERIODS * design.period_steps)
+        if design.alternating:
+            reach = max(min(reach, design.period_steps // 2), self.stated)
+        stated, lasting = (self._in_cells(steps) for steps in (self.stated, reach))
+        echo = lasting < grid.cells and design.period_steps < setup.steps and not design.alternating
+        self.lags = Lags(
+            [range(1), *_ranges(0, stated)],
+            _ranges(stated, lasting),
+            [range(grid.cells, grid.cells + 1)] * echo,
+        )
+        self.lasting_minutes = reach * setup.step_length * bool(self.lags.further)
+        cell_minutes = setup.steps * setup.step_length / grid.cells
+        ends = [lags[-1] for lags in (*self.lags.stated, *self.lags.further)]
+        self.since_minutes = np.array(ends) * cell_minutes
+
+    def score(self, steps: Floats, size: Floats | None, *, detail: bool) -> Scored:
+        shape = self.panel.draws.arms, len(steps)
+        stated, trusting, lasting = np.full((3, *shape), np.nan)
+        tests = len(self.lags.further) + len(self.lags.echo)
+        beyond, since_switch, by_part = (
+            np.full((count * detail, *shape), np.nan)
+            for count in (tests, len(self.since_minutes), len(self.parts))
+        )
+        residual = np.full(len(steps), np.nan)
+        for layout in self._layouts:
+            kept = layout.counted(steps)
+            live = kept[self.panel.live[layout.rows[kept]]]
+            if len(live) < FEWEST_DAYS:
+                continue
+            market, rows = _Market(self, layout, kept, live, steps, size), layout.rows[live]
+            residual[rows] = present_mean(market.model.residuals, 1)
+            scores = market.scores(
+                np.vstack([np.ones(self.grid.cells), *self.parts[: detail * len(self.parts)]])
+            )
+            stated[:, rows], trusting[:, rows] = scores[0], market.trusting(scores[0])
+            if detail:
+                missed, beyond[..., rows], since_switch[..., rows] = market.further()
+                lasting[:, rows], by_part[..., rows] = scores[0] + missed, scores[1:]
+        more = (
+            Detail(Scores(lasting, lasting, lasting), beyond, since_switch, by_part)
+            if detail
+            else None
+        )
+        return Scored(Scores(stated, stated, trusting), more, residual, np.ones(len(steps)))
+
+    @cached_property
+    def parts(self) -> Floats:
+        """(parts of the day, cells): how many times its share of the day a cell is of each part."""
+        steps, step = self.panel.setup.steps, np.arange(self.panel.setup.steps)
+        part = np.searchsorted(day_parts(steps), step, "right") - 1
+        shared = np.add.reduceat(np.eye(part[-1] + 1)[part], self.grid.edges[:-1]).T
+        return np.asarray(shared / shared.sum(1, keepdims=True) / self.grid.shares)
+
+    @cached_property
+    def _layouts(self) -> list[Layout]:
+        panel = self.panel
+        begun = np.unique(panel.market[panel.live]).tolist()
+        return [Layout(panel, market, recent_rows(panel, market), self.grid) for market in begun]
+
+    def _in_cells(self, steps: int) -> int:
+        return math.ceil(steps * self.grid.cells / self.panel.setup.steps)
+
+
+class _Market:
+    """One column of one market. Its arrays are for the live days that count."""
+
+    def __init__(
+        self,
+        scorer: StepScorer,
+        layout: Layout,
+        kept: Ints,
+        live: Ints,
+        steps: Floats,
+        size: Floats | None,
+    ) -> None:
+        self._scorer, self._layout, self._live = scorer, layout, live
+        self._alternating = scorer.panel.randomisation.alternating
+        self._exposure = layout.exposure(layout.numbers[live], scorer.lags.all)
+        self.model = StepModel(
+            layout.days(kept, steps, size, len(live)),
+            scorer.grid,
+            self._exposure.within(len(scorer.lags.stated)),
+            alternating=self._alternating,
+        )
+
+    def scores(self, weights: Floats) -> Floats:
+        """(targets, arms, days), for the means that (targets, cells) `weights` take of a day."""
+        model, weights = self.model, weights * self._scorer.grid.shares
+        predicted = (model.baseline + np.insert(model.effects, 0, 0, 0)) @ weights.T
+        return np.asarray(predicted.transpose(2, 0, 1) + self._correction(weights))
+
+    def trusting(self, scores: Floats) -> Floats:
+        """(arms, days) `scores`, with the effect as the model alone has it."""
+        # The hours on which alternating arms fall can mislead the model more than the scores.
+        if self._alternating:
+            return scores
+        return np.asarray(scores[0] + _against_baseline(self.model.pseudo_values))
+
+    def further(self) -> tuple[Floats, Floats, Floats]:
+        """What the model missed over all lags; `beyond`; and `since_switch`."""
+        model, lags = self.model, self._scorer.lags
+        days, cells, arms, ranges = self._exposure.centred.shape
+        felt = (model.volume[..., None, None] * self._exposure.centred).reshape(days, cells, -1)
+        columns, weighted = model.weigh(np.dstack([felt, model.residuals]))
+        products = weighted.mT @ columns
+        volume = model.volume.mean(0) @ self._scorer.grid.shares
+
+        def missed(shapes: Floats) -> Floats:
+            """(shapes, other arms, days), from a fit of (ranges, shapes) blends of the lags."""
+            turn = block_diag(*[shapes] * arms, np.eye(1))
+            values = volume * jackknife(turn.T @ products @ turn)
+            return np.asarray(values.reshape(days, arms, -1).transpose(2, 1, 0))
+
+        each, stated = missed(np.eye(ranges)), len(lags.stated)
+        known = np.pad(model.by_lag, [(0, 0), (0, ranges - stated)]).T[..., None]
+        since_switch = (known + each).cumsum(0)[: len(self._scorer.since_minutes)]
+        beyond = [missed(np.c_[np.eye(ranges, stated), shape])[-1] for shape in _shapes(lags)]
+        tests = np.reshape(beyond, (-1, arms, days))
+        return (
+            _against_baseline(each.sum(0)),
+            _against_baseline(tests),
+            _against_baseline(since_switch),
+        )
+
+    def _correction(self, weights: Floats) -> Floats:
+        """(targets, arms, days)."""
+        layout, model, carryover = self._layout, self.model, self._scorer.stated
+        numbers, grid = layout.numbers[self._live], layout.grid
+        periods, day, surprise = layout.periods
+        line = layout.line(numbers, model.residuals, np.nan)
+        if self._alternating:
+            # With no run of one arm to learn from, cells that still feel the last are left out.
+            line[~settled(periods, grid, carryover, len(line))] = np.nan
+            cells = np.nan_to_num(line) * np.tile(weights, len(line) // grid.cells)
+            totals = np.add.reduceat(cells, periods.starts, 1)
+        else:
+            totals = period_totals(periods, grid, model.noise, line, weights, carryover)
+        by_day = np.zeros((len(layout.rows), len(weights), len(surprise)))
+        np.add.at(by_day, day, totals.T[..., None] * surprise.T[:, None])
+        # The cells that can be used stand for the rest, so that the error allows for those too.
+        seen = ~np.isnan(line.reshape(-1, grid.cells)[numbers]) * model.volume
+        share = divide(weights @ seen.sum(0), weights @ model.volume.sum(0))
+        correction = (by_day[self._live] * divide(1, share)[:, None]).transpose(1, 2, 0)
+        mean = correction.mean(2, keepdims=True)
+        return np.asarray(mean / model.retained + (correction - mean) / np.sqrt(model.retained))
+
+
+def _against_baseline(effects: Floats) -> Floats:
+    """(..., other arms, days) effects, with a row of zeros for the baseline."""
+    return np.insert(effects, 0, 0, -2)
+
+
+def _ranges(after: int, last: int) -> list[range]:
+    """The lags from `after` + 1 to `last`, in a few ranges."""
+    edges = np.unique(np.linspace(after, last, RANGES + 1).round().astype(int)) + 1
+    return [range(start, stop) for start, stop in pairwise(edges.tolist())]
+
+
+def _shapes(lags: Lags) -> list[Floats]:
+    """Ways to carry over for longer than stated: evenly up to each further range, or as an echo."""
+    stated, count = len(lags.stated), len(lags.all)
+    widths = np.array([len(one) for one in lags.all]) * (np.arange(count) >= stated)
+    even = [widths * (np.arange(count) <= stated + last) for last in range(len(lags.further))]
+    return [shape / shape.sum() for shape in even] + [np.eye(count)[-1]] * len(lags.echo)

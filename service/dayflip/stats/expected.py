@@ -1,0 +1,103 @@
+"""What a day should look like from step to step, going by a market's other days."""
+
+import numpy as np
+from scipy import fft
+
+from dayflip.stats.arrays import Floats, Ints, divide
+from dayflip.stats.calendar import WEEK, Calendar
+
+RESTING, WEEKDAY, CONSTANT = 4.0, 2.0, 100.0
+"""Prior variances of a day's shape: shared by rest days or working days, by a weekday, by all."""
+DRIFT, RESTING_DRIFT, WEEKDAY_DRIFT, DRIFT_DAYS = 1.0, 0.5, 0.3, 60.0
+"""The same for shapes that drift, and the days over which they do. Tripling any of these changed
+the error on six real series by under 5%, since the penalty is chosen from the data."""
+PENALTIES = 0.5 * 4.0 ** np.arange(-2, 5)
+BAND = 0.5
+"""Frequencies about this near, on a log scale, choose their penalty together."""
+RUN, OVERLAP = 112, 28
+"""A long series is smoothed in overlapping runs of days, so the cost is linear in days."""
+LEVEL_DAYS = 14.0
+"""The memory of the mean level."""
+IDLE = 0.02
+"""Added to a day's level, as a share of the usual one, so that a closed day has a shape."""
+BORROWED_DAYS = 2.0
+"""A weekday's mean is shrunk toward that of days of its kind by this many days' weight."""
+
+
+def usual(values: Floats, calendar: Calendar) -> Floats:
+    """For each of two or more (days, steps) values, the mean of the other days of its weekday.
+
+    A weekday with few days leans on those of its kind, resting or working, and they on all days.
+    """
+    mean = (values.sum(0) - values) / (len(values) - 1)
+    for group, borrowed in (
+        (calendar.rest * 1, 0.01),
+        (calendar.weekday + WEEK * calendar.rest, BORROWED_DAYS),
+    ):
+        member = np.eye(group.max() + 1)[group]
+        others = (member.T @ values)[group] - values
+        mean = (others + borrowed * mean) / (member.sum(0)[group, None] - 1 + borrowed)
+    return np.asarray(mean)
+
+
+class Expected:
+    """Predicts each day from the others, as a level times a shape.
+
+    The shapes are smoothed across days by a Gaussian process, one frequency of the day at a time,
+    each with the penalty that predicts best. A busy market keeps every bump of its Fridays, and
+    sparse counts fall back to one smooth profile.
+    """
+
+    def __init__(self, dates: Ints, calendar: Calendar, level: Floats) -> None:
+        """`level` is each day's volume. Busy days show the shape best."""
+        self._calendar = calendar
+        weight = level + IDLE * level.mean()
+        self._runs = []
+        count = len(dates)
+        for start in range(0, count, RUN) if count > RUN + 2 * OVERLAP else [0]:
+            stop = start + RUN if count > RUN + 2 * OVERLAP else count
+            rows = slice(max(start - OVERLAP, 0), stop + OVERLAP)
+            self._runs.append((rows, slice(start, stop), _Run(dates, calendar, weight, rows)))
+
+    def of(self, values: Floats, level: Floats, *more: Floats) -> list[Floats]:
+        """Predictions for (days, steps) `values`, and for `more` by the same linear smoother."""
+        level = level + IDLE * level.mean()
+        typical, size = usual(level[:, None], self._calendar)[:, 0], np.abs(values).sum(0)
+        unit = level[:, None] * np.sqrt(divide(size, size.mean(), 1.0) + IDLE)
+        waves = fft.dct(np.array([values, *more]) / unit, norm="ortho")
+        smooth, predicted = np.empty_like(waves), np.empty_like(level)
+        for rows, targets, run in self._runs:
+            inner = slice(targets.start - rows.start, targets.stop - rows.start)
+            smooth[:, targets] = run.shapes(waves[:, rows])[:, inner]
+            predicted[targets] = run.levels(level[rows], typical[rows])[inner]
+        return list(fft.idct(smooth, norm="ortho") * unit * (predicted / level)[:, None])
+
+
+class _Run:
+    def __init__(self, dates: Ints, calendar: Calendar, weight: Floats, rows: slice) -> None:
+        apart = np.abs(dates[rows, None] - dates[rows])
+        resting, weekday = (of[rows, None] == of[rows] for of in (calendar.rest, calendar.weekday))
+        drift = np.exp(-apart / DRIFT_DAYS)
+        kernel = CONSTANT + RESTING * resting + WEEKDAY * weekday
+        kernel = kernel + drift * (DRIFT + RESTING_DRIFT * resting + WEEKDAY_DRIFT * weekday)
+        self._weight = (weight[rows] / weight[rows].mean())[:, None]
+        spectrum, self._basis = np.linalg.eigh(kernel * self._weight * self._weight.T)
+        self._inverse = 1 / (spectrum.clip(0) + PENALTIES[:, None])
+        self._diagonal = self._inverse @ np.square(self._basis).T
+        self._near = (1 - np.eye(len(apart))) * (np.exp(-apart / LEVEL_DAYS) + 1e-9)
+
+    def shapes(self, waves: Floats) -> Floats:
+        """Leave-one-out predictions of (series, days, frequencies), tuned on the first series."""
+        mean = np.square(self._weight).T @ waves / np.square(self._weight).sum()
+        turned = self._basis.T @ ((waves - mean) * self._weight)
+        tried = self._basis @ (self._inverse[..., None] * turned[0]) / self._diagonal[..., None]
+        # Absolute errors, so that one storm does not choose the penalty.
+        losses = np.log(np.abs(tried).sum(1) + 1e-300)
+        pitch = np.log1p(np.arange(waves.shape[2]))
+        best = (losses @ np.exp(-0.5 * np.square((pitch[:, None] - pitch) / BAND))).argmin(0)
+        errors = self._basis @ (self._inverse[best].T * turned) / self._diagonal[best].T
+        return np.asarray(waves - errors / self._weight)
+
+    def levels(self, level: Floats, typical: Floats) -> Floats:
+        """The `typical` level of each day, times how the days nearby stand to theirs."""
+        return np.asarray(typical * divide(self._near @ level, self._near @ typical))
