@@ -55,7 +55,7 @@ def test_any_period_gives_the_effect_on_a_row(period, row, start, days):
 def test_periods_may_follow_elapsed_time_through_a_clock_change(start, design, period):
     frame = switchback(design, period, zone=NEW_YORK, start=start)
     frame["reward"] = 100 + 5 * (frame.arm == "treatment") + frame.rain / 10
-    result = analyze(frame, design, period=period)
+    result = analyze(frame, design, period=pd.Timedelta(period), metrics=None)
     assert_finds(result, 0.05)
     assert result.setup.timezone == NEW_YORK
     local = frame.assign(time=frame.time.dt.tz_localize(None))

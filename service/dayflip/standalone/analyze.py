@@ -61,7 +61,8 @@ def analyze(
     `dayflip.standalone.options.Options` describes these and the rest, such as `timezone`.
     """
     try:
-        stated = Options(design=design, **options)
+        given = {name: value for name, value in options.items() if value is not None}
+        stated = Options(design=design, **given)
     except ValidationError as error:
         raise InvalidError.of(error.errors()) from None
     return analyze_table(data, stated, covariate_table)

@@ -1,14 +1,14 @@
 """What the user says about a finished test, in Python, on the command line and over HTTP alike."""
 
 import json
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
 from dayflip.design.events import EventsText
 from dayflip.design.setup import MAX_COVARIATES, MAX_METRICS, Country, Direction, Metric
-from dayflip.fields import Duration, Name, Zone, minutes_of
+from dayflip.fields import Duration, Name, Zone, duration_of, minutes_of
 from dayflip.tables.dialect import Dialect
 from dayflip.tables.layout import Layout
 
@@ -33,6 +33,14 @@ def _share(given: Any) -> Any:
     return float(given[:-1]) / 100 if isinstance(given, str) and given.endswith("%") else given
 
 
+def _length(given: Any) -> Any:
+    """pandas writes 160 minutes as `160min`, or holds it as a timedelta."""
+    if isinstance(given, timedelta):
+        return duration_of(given / timedelta(minutes=1))
+    return given.replace("min", "m") if isinstance(given, str) else given
+
+
+Length = Annotated[Duration, BeforeValidator(_length)]
 Share = Annotated[float, BeforeValidator(_share)]
 
 
@@ -48,10 +56,10 @@ class Options(Dialect):
         None, description="Makes the reward a ratio of totals, per this column."
     )
     direction: Direction = Field("higher", description="Which way the reward is better.")
-    period: Duration | None = Field(
+    period: Length | None = Field(
         None, description="How long an arm was kept, such as 2h; by default, as the arms show."
     )
-    carryover: Duration | None = Field(
+    carryover: Length | None = Field(
         None,
         description="The longest that an arm can affect the market after a switch, such as 0 or"
         " 1h. Required unless the period is 1d.",
