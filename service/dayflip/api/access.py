@@ -5,7 +5,7 @@ from collections.abc import Collection
 from time import monotonic
 from typing import NamedTuple, Self
 
-from cachetools import LRUCache
+from cachetools import FIFOCache
 
 from dayflip.api.cache import Cache
 from dayflip.api.service import FRESH, ExperimentService
@@ -56,11 +56,13 @@ class RateLimit:
 
     def __init__(self, a_second: int, what: str) -> None:
         self._rate, self._what = a_second, what
-        self._buckets: LRUCache[str, list[float]] = LRUCache(10_000)
+        self._buckets: FIFOCache[str, list[float]] = FIFOCache(10_000)
 
     def spend(self, name: str) -> None:
-        now, bucket = monotonic(), self._buckets.get(name)
-        if bucket is None:
+        now = monotonic()
+        try:
+            bucket = self._buckets[name]
+        except KeyError:
             bucket = self._buckets[name] = [self._rate, now]
         tokens = min(self._rate, bucket[0] + (now - bucket[1]) * self._rate)
         if tokens < 1:

@@ -58,14 +58,16 @@ class Cache(Generic[V]):
         """As `get`, but while loads fail or hang, a value younger than `outage_age` will do."""
         asked = monotonic()
         entry = self._since(key, asked - max_age, load)
-        task = entry.task
-        if entry.known and asked - entry.known[0] < outage_age:
-            if not (task.done() or entry.failing):
+        task, known = entry.task, entry.known
+        if known and known[0] == entry.started:
+            return known[1]
+        if known and asked - known[0] < outage_age:
+            if not entry.failing:
                 await asyncio.wait([task], timeout=OUTAGE_AFTER)
             if entry.known and (not task.done() or isinstance(task.exception(), UnavailableError)):
                 entry.failing = True
                 return entry.known[1]
-        return task.result() if task.done() else await asyncio.shield(task)
+        return await asyncio.shield(task)
 
     def expire(self, key: Hashable) -> None:
         """Load it again for the next caller, but keep the value in case of an outage."""
@@ -78,7 +80,10 @@ class Cache(Generic[V]):
     def _since(
         self, key: Hashable, moment: float, load: Load[V], rejected: asyncio.Task[V] | None = None
     ) -> _Entry[V]:
-        entry = self._entries.get(key)
+        try:
+            entry = self._entries[key]
+        except KeyError:
+            entry = None
         if entry and entry.started >= moment and entry.task is not rejected:
             return entry
         task, started = asyncio.create_task(load()), monotonic()

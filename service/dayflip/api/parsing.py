@@ -19,7 +19,7 @@ def parse_body(kind: Any, body: bytes, query: bytes = b"") -> Any:
     # Ignoring `?dry_run=true` or `?immediate=true` would do what the caller did not mean.
     if query:
         raise InvalidError("This route takes no query; put it in the JSON body.")
-    if sum(map(body.count, b"[{:")) > MAX_CONTAINERS:
+    if len(body) > MAX_CONTAINERS and sum(map(body.count, b"[{:")) > MAX_CONTAINERS:
         raise TooLargeError(
             f"The body has over {MAX_CONTAINERS} arrays, objects and keys; send it in parts."
         )
@@ -33,6 +33,6 @@ def parse_body(kind: Any, body: bytes, query: bytes = b"") -> Any:
 
 def validated(kind: Any, value: Any) -> Any:
     try:
-        return _adapter(kind).validate_python(value)
+        return _adapter(kind).validator.validate_python(value)
     except ValidationError as error:
         raise InvalidError.of(error.errors()) from None

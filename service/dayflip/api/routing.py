@@ -29,6 +29,7 @@ from dayflip.storage.keys import Scope
 Endpoint = Callable[..., Coroutine[Any, Any, Any]]
 E = TypeVar("E", bound=Endpoint)
 
+JSON_TYPE = b"content-type", b"application/json"
 _OPEN_TO_LIMITED_KEYS: set[Endpoint] = set()
 
 
@@ -121,7 +122,7 @@ class Route(APIRoute):
             await needs(request)
             scope = request.scope
             headers = [pair for pair in scope["headers"] if pair[0] != b"content-type"]
-            scope["headers"] = [*headers, (b"content-type", b"application/json")]
+            scope["headers"] = [*headers, JSON_TYPE]
             request = _ParsedRequest(scope, request.receive)
             body, service = await request.body(), await _service(request)
             async with service.parsed.share(len(body) if len(body) > SMALL_BODY else 0):
@@ -145,5 +146,15 @@ def new_router(tag: str, route_class: type[Route] = Route) -> APIRouter:
     return APIRouter(tags=[tag], responses=usual, route_class=route_class)
 
 
+class _JsonReply(Response):
+    """Starlette's own way to the same headers takes a twentieth of a repeated /assign."""
+
+    def __init__(self, body: bytes, headers: dict[str, str]) -> None:
+        self.status_code, self.background, self.body = 200, None, body
+        self.raw_headers = [JSON_TYPE, (b"content-length", b"%d" % len(body))]
+        for name, value in headers.items():
+            self.raw_headers.append((name.encode(), value.encode()))
+
+
 def json_reply(body: bytes | str, headers: dict[str, str] | None = None) -> Response:
-    return Response(body, headers=headers, media_type="application/json")
+    return _JsonReply(body if isinstance(body, bytes) else body.encode(), headers or {})

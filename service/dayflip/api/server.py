@@ -42,6 +42,8 @@ class Worker:
         sys.setswitchinterval(0.0005)
         # A full collection pauses every request, so spare it the libraries' objects.
         gc.freeze()
+        # At the default of 700, the requests in hand alone set off one collection after another.
+        gc.set_threshold(10_000)
         return app
 
 
