@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from time import monotonic, thread_time
+from time import monotonic
 
 from dayflip.alerts import delivery, watching
 from dayflip.api.service import ExperimentService
@@ -17,8 +17,8 @@ GIVE_WAY = 19
 """A busy worker rests for this many times the length of each job, so requests keep 95% of it."""
 SENDING = 0.005
 """About the seconds of work in sending one alert. The rest of its time is spent waiting."""
-PROBE, BUSY = 0.02, 0.25
-"""A worker is busy if its event loop works for more than this share of so many seconds."""
+BUSY = 300
+"""Requests a second above which a worker is busy."""
 
 
 @asynccontextmanager
@@ -37,13 +37,14 @@ class _Background:
     def __init__(self, service: ExperimentService) -> None:
         self._service = service
         self._sending: set[str] = set()
+        self._counted, self._was_busy = (monotonic(), 0), False
 
     async def watch(self) -> None:
         while True:
             with _surviving("check"):
                 started = monotonic()
                 if await self._service.read(watching.check_next):
-                    await _give_way(monotonic() - started)
+                    await self._give_way(monotonic() - started)
                     continue
             await asyncio.sleep(POLL)
 
@@ -58,6 +59,8 @@ class _Background:
                         self._sending.add(target)
                         tasks.create_task(self._send_to(target))
                 await asyncio.sleep(POLL)
+                # So that a burst after a quiet hour is not averaged over that hour.
+                self._is_busy()
 
     async def _send_to(self, target: str) -> None:
         """Until none is due, or one fails and the target is better left for a moment."""
@@ -69,18 +72,24 @@ class _Background:
                 if error:
                     log.warning("undelivered", alert=alert.id, target=target, error=error)
                     break
-                await _give_way(SENDING)
+                await self._give_way(SENDING)
         self._sending.remove(target)
 
+    async def _give_way(self, worked: float) -> None:
+        """Background work shares the GIL with the event loop, and so with /assign."""
+        until = monotonic() + GIVE_WAY * worked
+        while self._is_busy() and (left := until - monotonic()) > 0:
+            await asyncio.sleep(min(left, POLL))
 
-async def _give_way(worked: float) -> None:
-    """Background work shares the GIL with the event loop, and so with /assign."""
-    until = monotonic() + GIVE_WAY * worked
-    while monotonic() < until:
-        used = thread_time()
-        await asyncio.sleep(PROBE)
-        if thread_time() - used < BUSY * PROBE:
-            return
+    def _is_busy(self) -> bool:
+        """Over the last full `POLL`, or already in this one."""
+        now, answered = monotonic(), self._service.metrics.answered
+        since, before = self._counted
+        if now - since >= POLL:
+            self._was_busy = answered - before > BUSY * (now - since)
+            self._counted = now, answered
+            return self._was_busy
+        return self._was_busy or answered - before > BUSY * POLL
 
 
 @contextmanager

@@ -51,8 +51,11 @@ class Metrics:
             registry=self._registry,
         )
         self._series: dict[tuple[str, str, int], Histogram] = {}
+        self.answered = 0
+        """Requests, by this worker."""
 
     def observe(self, method: str, route: str, status: int, seconds: float) -> None:
+        self.answered += 1
         labels = method if method in METHODS else "other", route, status
         if labels not in self._series:
             self._series[labels] = self._seconds.labels(*labels)
