@@ -215,5 +215,6 @@ def _beyond_edge(grid: Grid, ticks: Ints, rows: Floats, by_day: Floats, side: in
     usual = profile[grid.time_of_day] / others
     if usual[beyond[grid.cell[beyond] < grid.size]].sum() < FEW:
         return beyond[:0]
-    partial = rows[ticks == edge].sum() < min(WHOLE_SHARE * usual[edge], usual[edge] - FEW)
+    by_chance = usual[edge] - 3 * np.sqrt(usual[edge])
+    partial = rows[ticks == edge].sum() < min(WHOLE_SHARE * usual[edge], by_chance)
     return np.append(beyond, edge) if partial else beyond

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 import ibis
+import pyarrow as pa
 
 from dayflip.errors import DayflipError, InvalidError, UnavailableError, listed
 from dayflip.tables.events.query import aggregation, as_text, fetch, rows_since
@@ -14,6 +15,7 @@ from dayflip.tables.layout import Layout
 from dayflip.tables.table import plain_name
 from dayflip.tables.timestamps import STAMP_NAMES
 
+SPARKS = ("pyspark", "databricks")
 SAMPLE_ROWS = 10_000
 WHICH_TIME = (
     "Choose the moment at which the policy acts on an order, such as when it was requested rather"
@@ -40,9 +42,23 @@ def total_warehouse(table: Any, request: Request, layout: Layout) -> Totals:
     with querying():
         expression, time, market = warehouse_query(table, request, layout)
         frame = fetch(expression)
-    instants = bool(getattr(table[time].type(), "timezone", None))
+        instants = _holds_instants(table, time)
     name = ibis.get_backend(table).name
     return Totals(frame, instants, f"a {name} table", list(table.columns), [time], market, [])
+
+
+@ibis.udf.scalar.builtin(name="typeof")  # type: ignore[untyped-decorator]
+def _spark_typeof(value) -> str:  # type: ignore[empty-body, no-untyped-def]
+    """The name of a value's type."""
+
+
+def _holds_instants(table: Any, time: str) -> bool:
+    kind = table[time].type()
+    if kind.is_timestamp() and ibis.get_backend(table).name in SPARKS:
+        # Spark's TIMESTAMP is an instant and its TIMESTAMP_NTZ is not, but Ibis shows them alike.
+        named = table.select(kind=_spark_typeof(table[time])).limit(1).to_pyarrow()["kind"].to_pylist()
+        return "timestamp_ntz" not in named
+    return bool(getattr(kind, "timezone", None))
 
 
 def fetch_rows(table: Any, layout: Layout, since: datetime | None, most: int) -> Any:
@@ -50,7 +66,11 @@ def fetch_rows(table: Any, layout: Layout, since: datetime | None, most: int) ->
     with querying():
         if since:
             table = rows_since(table, time_column(table, layout.time), since)
-        return table.limit(most).to_pyarrow()
+        rows = table.limit(most).to_pyarrow()
+        for index, (name, kind) in enumerate(table.schema().items()):
+            if kind.is_timestamp() and not kind.timezone and _holds_instants(table, name):
+                rows = rows.set_column(index, name, rows[name].cast(pa.timestamp("us", "UTC")))
+        return rows
 
 
 @contextmanager
