@@ -36,7 +36,8 @@ def parquet_parts(path: Path, rows: int) -> Iterator[Cells]:
 
 class _File:
     def __init__(self, source: Path | pa.BufferReader) -> None:
-        self.arrow = pq.ParquetFile(source, coerce_int96_timestamp_unit="us")
+        # Buffering ahead would hold the whole of a large file in memory.
+        self.arrow = pq.ParquetFile(source, coerce_int96_timestamp_unit="us", pre_buffer=False)
         self.names: list[str] = self.arrow.schema_arrow.names
         columns = list(self.arrow.schema)
         self._intervals = {one.path for one in columns if one.converted_type == "INTERVAL"}

@@ -56,7 +56,9 @@ def _holds_instants(table: Any, time: str) -> bool:
     kind = table[time].type()
     if kind.is_timestamp() and ibis.get_backend(table).name in SPARKS:
         # Spark's TIMESTAMP is an instant and its TIMESTAMP_NTZ is not, but Ibis shows them alike.
-        named = table.select(kind=_spark_typeof(table[time])).limit(1).to_pyarrow()["kind"].to_pylist()
+        named = (
+            table.select(kind=_spark_typeof(table[time])).limit(1).to_pyarrow()["kind"].to_pylist()
+        )
         return "timestamp_ntz" not in named
     return bool(getattr(kind, "timezone", None))
 
