@@ -2,7 +2,7 @@
 
 python benchmarks/verdict.py [FILE...] [--runs 200] [--period 1d] [--only WORD]
 
-Each file adds a real series, with a lift that the plain interval finds about nine times in ten.
+Each file adds a real series, with a lift that the plain interval finds about four times in five.
 """
 
 import argparse

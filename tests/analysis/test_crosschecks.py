@@ -43,13 +43,23 @@ def test_a_gain_that_arrives_tomorrow_is_not_turned_down():
 
 
 @pytest.mark.parametrize(
-    ("period", "lags"), [("1d", range(24, 25)), ("1d", range(1, 4)), ("1h", range(1, 4))]
+    ("period", "lags", "needed"),
+    [
+        ("1d", range(24, 25), "1d"),
+        ("1d", range(1, 4), "1d"),
+        ("1h", range(1, 4), "3h"),
+        ("1h", range(24, 25), "1d"),
+    ],
 )
-def test_data_that_contradict_the_stated_carryover_move_the_verdict_to_lasting(period, lags):
+def test_data_that_contradict_the_stated_carryover_move_the_verdict_to_lasting(
+    period, lags, needed
+):
     found = results(lambda rng: traps.borrowing(demand(rng), 0.3, -0.3, lags), 5, period=period)
     assert actions(found)["ship"] <= 1
     assert all(result.verdict.rests_on == "lasting" for result in found)
-    assert all("State carryover as" in result.verdict.sentence for result in found)
+    assert all(
+        f"State carryover as {needed} or more" in result.verdict.sentence for result in found
+    )
 
 
 @pytest.mark.parametrize("period", ["1d", "2h"])

@@ -1,6 +1,7 @@
 """Whether the data show more carry-over than was stated."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,15 +16,21 @@ OPENING_SHARE = 0.15
 """The opening's share of the error rate. What it finds at all, it finds by a wide margin."""
 
 
-def carryover_p_value(reward: Estimate) -> float:
+class MoreCarryover(NamedTuple):
+    p_value: float
     """For the claim that nothing carries over beyond what was stated, or at all if nothing was."""
-    tests = further_carryover(reward)
-    if not tests:
-        return 1.0
-    least = min(test.p_value for test in tests) * len(tests)
-    if not reward.measure.panel.randomisation.whole_days:
-        return least
-    return min(least / (1 - OPENING_SHARE), _opening_p_value(reward) / OPENING_SHARE)
+    minutes: float
+    """The carry-over that the data point to most clearly."""
+
+
+def more_carryover(reward: Estimate) -> MoreCarryover:
+    p_values = [test.p_value for test in further_carryover(reward)]
+    if not p_values:
+        return MoreCarryover(1.0, 0.0)
+    least = min(p_values) * len(p_values)
+    if reward.measure.panel.randomisation.whole_days:
+        least = min(least / (1 - OPENING_SHARE), _opening_p_value(reward) / OPENING_SHARE)
+    return MoreCarryover(least, float(reward.measure.scorer.beyond_minutes[np.argmin(p_values)]))
 
 
 def _opening_p_value(reward: Estimate) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 
 from dayflip.analysis import wording
 from dayflip.analysis.balance import Covariates, Gaps, difference
-from dayflip.analysis.carryover import carryover_p_value
+from dayflip.analysis.carryover import more_carryover
 from dayflip.analysis.estimates import SIGN, Estimate
 from dayflip.analysis.measures import Measures
 from dayflip.analysis.outlying import outlying_days
@@ -21,6 +21,7 @@ from dayflip.analysis.panel import Panel
 from dayflip.analysis.readings import Claim, Reading
 from dayflip.analysis.results import Dependency
 from dayflip.design.setup import Setup
+from dayflip.errors import InvalidError
 from dayflip.fields import duration_of
 from dayflip.stats.arrays import Bools
 
@@ -32,6 +33,8 @@ SUSPECT = 0.1
 """The p-value below which a covariate is left out of the second reading."""
 LOPSIDED = 4
 """Gaps are a hint if one arm lost this many times the share that the other, or history, did."""
+LONGER_CARRYOVERS = 3
+"""How many times the allowance for carry-over is lengthened while the data show still more."""
 MATERIAL = 0.5
 """A fault that moves the estimate by fewer standard errors than this is let pass."""
 
@@ -69,10 +72,15 @@ class Doubt(NamedTuple):
         )
 
 
-def contradicts_carryover(reading: Reading) -> bool:
-    """Whether the data show more carry-over than the experiment states."""
+def contradicted_carryover(reading: Reading) -> Dependency | None:
+    """What to state, if the data show more carry-over than the experiment does."""
     reward = reading.estimate()
-    return isinstance(reward, Estimate) and reward.once(carryover_p_value) < STRONG
+    if not isinstance(reward, Estimate):
+        return None
+    # At short periods `lasting` is so much less precise that a false alarm on either side costs.
+    rate = STRONG if reward.measure.panel.randomisation.whole_days else STRONG / 2
+    found = reward.once(more_carryover)
+    return wording.more_carryover(reading.setup, found.minutes) if found.p_value < rate else None
 
 
 def doubts(reading: Reading, *, deciding: bool) -> list[Doubt]:
@@ -87,19 +95,24 @@ def doubts(reading: Reading, *, deciding: bool) -> list[Doubt]:
         *_unreliable_days(reward),
     ]
     stated = reading.setup.carryover_minutes is not None
-    if early and stated and reward.once(carryover_p_value) < EARLY_HINT:
+    if early and stated and reward.once(more_carryover).p_value < EARLY_HINT:
         found.append(Doubt(reading.measures, False, wording.if_carried_over(), lasting=True))
     return found
 
 
-def longer_carryover(reading: Reading) -> list[Doubt]:
+def longer_carryovers(reading: Reading) -> Iterator[Doubt]:
     """`lasting` stops somewhere too, so a decision that rests on it gets the same test again."""
-    allowed = duration_of(reading.measures.scorer.lasting_minutes)
-    measures = Measures(_with_settings(reading.measures.panel, carryover=allowed))
-    if not contradicts_carryover(replace(reading, measures=measures, lasting=False)):
-        return []
-    longer = duration_of(measures.scorer.lasting_minutes)
-    return [Doubt(measures, True, wording.if_carried_longer(allowed, longer))]
+    measures = reading.measures
+    for _ in range(LONGER_CARRYOVERS):
+        allowed = duration_of(measures.scorer.lasting_minutes)
+        try:
+            measures = Measures(_with_settings(measures.panel, carryover=allowed))
+        except InvalidError:  # The periods are too short to allow for so much.
+            return
+        if not contradicted_carryover(replace(reading, measures=measures, lasting=False)):
+            return
+        longer = duration_of(measures.scorer.lasting_minutes)
+        yield Doubt(measures, True, wording.if_carried_longer(allowed, longer))
 
 
 def _moved_covariates(reward: Estimate, hint: float) -> Iterator[Doubt]:

@@ -34,6 +34,7 @@ class DayScorer:
         design = panel.randomisation
         hidden = design.alternating and self._lasting_lag * setup.steps >= design.period_steps
         self.lasting_minutes = 0.0 if hidden else float(self._lasting_lag * MINUTES_A_DAY)
+        self.beyond_minutes = np.array([self.lasting_minutes])
         self.since_minutes = np.arange(0.0, self.lasting_minutes + 1, MINUTES_A_DAY)
 
     def score(self, steps: Floats, size: Floats | None, *, detail: bool) -> Scored:

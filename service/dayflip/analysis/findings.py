@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -93,9 +94,9 @@ class Judge:
                 return replace(found, depends_on=found.depends_on or conditional.depends_on)
             unstated = wording.unstated_carryover(conditional.action, planned)
             return replace(found, depends_on=[unstated, *found.depends_on])
-        if crosschecks.contradicts_carryover(planned):
+        if contradiction := crosschecks.contradicted_carryover(planned):
             found = self._checked(lasting)
-            return replace(found, depends_on=[wording.more_carryover(planned), *found.depends_on])
+            return replace(found, depends_on=[contradiction, *found.depends_on])
         return self._checked(planned)
 
     @cached_property
@@ -147,12 +148,13 @@ class Judge:
             used = replace(soured.window.reading, fixed=soured.window.kind != "growing")
             return Finding("do_not_ship", wording.soured(soured), used, soured.estimate)
         doubts = self._doubts_of(deciding=bool(claims)) if claims or action == "keep_going" else []
+        undoing = [doubt for doubt in doubts if doubt.undoes(reading, claims)]
         if reading.lasting and claims and claims[0].metric is None:
-            doubts = [*doubts, *crosschecks.longer_carryover(reading)]
+            longer = crosschecks.longer_carryovers(reading)
+            undoing += islice((doubt for doubt in longer if doubt.undoes(reading, claims)), 1)
         depends_on = [
             wording.second_reading(doubt.dependency, doubt.reread(reading), claims)
-            for doubt in doubts
-            if doubt.undoes(reading, claims)
+            for doubt in undoing
         ]
         if claims and claims[0].metric is None and isinstance(reward, Estimate):
             depends_on += self._markets(reading, reward, claims[0])
@@ -202,10 +204,7 @@ class Judge:
         days = np.bincount(panel.market[reward.rows], minlength=len(volume))
         if volume[days == 0].sum() > LARGE_SHARE * volume.sum():
             short = (days == 0) & (volume > 0)
-        elif np.ptp(days[days > 0]) and not claim.favours(
-            harm.total_slack(claim, Window(reading, "fixed"), reward.measure, by_days=False),
-            reward.measure,
-        ):
+        elif np.ptp(days[days > 0]) and not harm.leans_at_launch(claim, reading):
             short = (days > 0) & (days < days.max())
         else:
             return

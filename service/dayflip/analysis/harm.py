@@ -6,15 +6,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dayflip.analysis.estimates import SIGN, Estimate
-from dayflip.analysis.measures import Measure
+from dayflip.analysis.estimates import ROUNDING, SIGN, Estimate
+from dayflip.analysis.measures import Measure, Measures
 from dayflip.analysis.readings import Claim, Reading, lies, shared
 from dayflip.stats.arrays import Bools, Floats, divide
 
 FEWEST_BLOCKS = 4
 """In the shortest window of recent days. Each further window is twice as long."""
 NEAR = 1.0
-"""A market whose harm is under this many rough standard errors cannot pass the exact test."""
+"""Harm of under this many rough standard errors cannot pass the exact test."""
 
 
 class Window(NamedTuple):
@@ -58,8 +58,15 @@ def in_total(claim: Claim, among: list[Window], level: float) -> Iterator[Harm]:
     """The windows in which all markets together bear out a claim of harm."""
     for window in among:
         measure = window.reading.measure(claim.metric)
-        if claim.favours(total_slack(claim, window, measure, by_days=True), measure):
-            yield from _tested(claim, window, _since(measure, window), None, level, len(among))
+        if _total_gain(claim, window, measure, by_days=True) > -NEAR:
+            continue
+        if _total_gain(claim, window._replace(since=0), measure, by_days=True) > NEAR:
+            # The model expects the earlier days' effect, and its misses would drown the harm.
+            panel = measure.panel
+            earlier = panel.live & (panel.dates < window.since)
+            refitted = Measures(replace(panel, excluded=panel.excluded | earlier))
+            measure = replace(window.reading, measures=refitted).measure(claim.metric)
+        yield from _tested(claim, window, _since(measure, window), None, level, len(among))
 
 
 def by_market(claim: Claim, among: list[Window], level: float) -> Iterator[Harm]:
@@ -67,19 +74,23 @@ def by_market(claim: Claim, among: list[Window], level: float) -> Iterator[Harm]
     for window in among:
         measure = window.reading.measure(claim.metric)
         sums = _sums(measure, window)
-        slack, se = _slack(claim, sums.top, sums.bottom, measure)
         # With hundreds of markets, most of the time would go on those that are nowhere near.
-        near = np.flatnonzero(SIGN[measure.direction] * slack < -NEAR * se)
+        near = np.flatnonzero(_gain(claim, sums.top, sums.bottom, measure) <= -NEAR)
         own, each = _since(measure, window), shared(level, max(int((sums.days > 0).sum()), 1))
         for market in near.tolist():
             yield from _tested(claim, window, own, market, each, len(among))
 
 
-def total_slack(claim: Claim, window: Window, measure: Measure, *, by_days: bool) -> float:
-    """A claim's slack over all markets, which count by their days or else alike."""
+def leans_at_launch(claim: Claim, reading: Reading) -> bool:
+    """Whether a claim's estimate stays on its side once every market has as many days."""
+    window, measure = Window(reading, "fixed"), reading.measure(claim.metric)
+    return (_total_gain(claim, window, measure, by_days=False) > 0) == (claim.side == "better")
+
+
+def _total_gain(claim: Claim, window: Window, measure: Measure, *, by_days: bool) -> float:
     top, bottom, days = _sums(measure, window)
     weight = days > 0 if by_days else divide(1, days)
-    return float(_slack(claim, weight @ top, weight @ bottom, measure)[0])
+    return float(_gain(claim, weight @ top, weight @ bottom, measure))
 
 
 def _tested(
@@ -140,11 +151,15 @@ def _sums(measure: Measure, window: Window) -> Sums:
     return Sums(sums[:2], sums[2:4], sums[4].sum(1))
 
 
-def _slack(claim: Claim, top: Floats, bottom: Floats, measure: Measure) -> tuple[Floats, Floats]:
-    """Over the blocks of the last axis, with a standard error that errs on the small side."""
+def _gain(claim: Claim, top: Floats, bottom: Floats, measure: Measure) -> Floats:
+    """How much better the effect is than the claim's bar, in rough standard errors.
+
+    Blocks are along the last axis. The error is on the small side, so no real harm is passed over.
+    """
     size = bottom.sum(-1, keepdims=True)
     means = divide(top.sum(-1, keepdims=True), size)
     errors = divide(top - means * bottom, size)
     factor = 1 + SIGN[measure.direction] * claim.than * np.sign(means[0])
     slack = (means[1] - factor * means[0])[..., 0]
-    return slack, np.linalg.norm(errors[1] - factor * errors[0], axis=-1)
+    se = np.linalg.norm(errors[1] - factor * errors[0], axis=-1)
+    return divide(SIGN[measure.direction] * slack, np.maximum(se, ROUNDING * np.abs(slack)))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dayflip.analysis.balance import Covariates, difference
-from dayflip.analysis.carryover import carryover_p_value
+from dayflip.analysis.carryover import more_carryover
 from dayflip.analysis.estimates import Estimate, NotReady
 from dayflip.analysis.measures import Measure, Measures
 from dayflip.analysis.outlying import outlying_days
@@ -143,7 +143,7 @@ def _covariate_moved(reward: Estimate) -> Iterator[HealthWarning]:
 
 
 def _carry_over(reward: Estimate) -> Iterator[HealthWarning]:
-    if reward.once(carryover_p_value) < ALPHA:
+    if reward.once(more_carryover).p_value < ALPHA:
         stated = reward.measure.panel.setup.carryover_minutes
         yield HealthWarning(
             code="carry_over",

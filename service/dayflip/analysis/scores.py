@@ -59,6 +59,8 @@ class Scorer(Protocol):
     lasting_minutes: float
     """The carry-over that `lasting` allows for; 0 if the design cannot show more than is stated."""
     since_minutes: Floats
+    beyond_minutes: Floats
+    """The carry-over that each of `Detail.beyond` looks for."""
 
     def score(self, steps: Floats, size: Floats | None, *, detail: bool) -> Scored:
         """Score (days, steps) values, with NaN for a gap. `size` is a ratio's bottom."""

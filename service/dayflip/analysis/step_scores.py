@@ -58,6 +58,8 @@ class StepScorer:
         self.lasting_minutes = reach * setup.step_length * bool(self.lags.further)
         cell_minutes = setup.steps * setup.step_length / grid.cells
         ends = [lags[-1] for lags in (*self.lags.stated, *self.lags.further)]
+        beyond = [lags[-1] for lags in (*self.lags.further, *self.lags.echo)]
+        self.beyond_minutes = np.array(beyond) * cell_minutes
         self.since_minutes = np.array(ends) * cell_minutes
 
     def score(self, steps: Floats, size: Floats | None, *, detail: bool) -> Scored:

@@ -183,14 +183,13 @@ def unstated_carryover(action: Action, reading: Reading) -> Dependency:
     )
 
 
-def more_carryover(reading: Reading) -> Dependency:
-    stated = duration_of(reading.setup.carryover_minutes or 0)
-    allowed = duration_of(reading.measures.scorer.lasting_minutes)
+def more_carryover(setup: Setup, minutes: float) -> Dependency:
+    stated = duration_of(setup.carryover_minutes or 0)
     return Dependency(
         code="carryover",
-        message=f"The data show more carry-over than the stated {stated}, so this figure allows"
-        f" for {allowed}.",
-        action=f"State carryover as {allowed}. A test with longer periods measures that sooner.",
+        message=f"The data show more carry-over than the stated {stated}.",
+        action=f"State carryover as {duration_of(minutes)} or more; a test with longer periods"
+        " allows for that at less cost.",
     )
 
 
