@@ -48,6 +48,7 @@ def test_a_gain_that_arrives_tomorrow_is_not_turned_down():
         ("1d", range(24, 25), "1d"),
         ("1d", range(1, 4), "1d"),
         ("1h", range(1, 4), "3h"),
+        ("1h", range(1, 7), "6h"),
         ("1h", range(24, 25), "1d"),
     ],
 )

@@ -31,10 +31,12 @@ class Lags(NamedTuple):
     further: list[range]
     echo: list[range]
     """The same time yesterday, if that lies further still: where demand pulled forward is lost."""
+    slow: list[range]
+    """Up to half a day. Only tested for, because `lasting` would have no precision left."""
 
     @property
     def all(self) -> list[range]:
-        return [*self.stated, *self.further, *self.echo]
+        return [*self.stated, *self.further, *self.echo, *self.slow]
 
 
 class StepScorer:
@@ -54,18 +56,19 @@ class StepScorer:
             [range(1), *_ranges(0, stated)],
             _ranges(stated, lasting),
             [range(grid.cells, grid.cells + 1)] * echo,
+            _ranges(lasting, grid.cells // 2) if echo and lasting < grid.cells // 2 else [],
         )
         self.lasting_minutes = reach * setup.step_length * bool(self.lags.further)
         cell_minutes = setup.steps * setup.step_length / grid.cells
         ends = [lags[-1] for lags in (*self.lags.stated, *self.lags.further)]
-        beyond = [lags[-1] for lags in (*self.lags.further, *self.lags.echo)]
+        beyond = [lags[-1] for lags in (*self.lags.further, *self.lags.slow, *self.lags.echo)]
         self.beyond_minutes = np.array(beyond) * cell_minutes
         self.since_minutes = np.array(ends) * cell_minutes
 
     def score(self, steps: Floats, size: Floats | None, *, detail: bool) -> Scored:
         shape = self.panel.draws.arms, len(steps)
         stated, trusting, lasting = np.full((3, *shape), np.nan)
-        tests = len(self.lags.further) + len(self.lags.echo)
+        tests = len(self.beyond_minutes)
         beyond, since_switch, by_part = (
             np.full((count * detail, *shape), np.nan)
             for count in (tests, len(self.since_minutes), len(self.parts))
@@ -160,8 +163,8 @@ class _Market:
             values = volume * jackknife(turn.T @ products @ turn)
             return np.asarray(values.reshape(days, arms, -1).transpose(2, 1, 0))
 
-        each, stated = missed(np.eye(ranges)), len(lags.stated)
-        known = np.pad(model.by_lag, [(0, 0), (0, ranges - stated)]).T[..., None]
+        each, stated = missed(np.eye(ranges, ranges - len(lags.slow))), len(lags.stated)
+        known = np.pad(model.by_lag, [(0, 0), (0, len(each) - stated)]).T[..., None]
         since_switch = (known + each).cumsum(0)[: len(self._scorer.since_minutes)]
         beyond = [missed(np.c_[np.eye(ranges, stated), shape])[-1] for shape in _shapes(lags)]
         tests = np.reshape(beyond, (-1, arms, days))
@@ -207,7 +210,7 @@ def _ranges(after: int, last: int) -> list[range]:
 
 def _shapes(lags: Lags) -> list[Floats]:
     """Ways to carry over for longer than stated: evenly up to each further range, or as an echo."""
-    stated, count = len(lags.stated), len(lags.all)
-    widths = np.array([len(one) for one in lags.all]) * (np.arange(count) >= stated)
-    even = [widths * (np.arange(count) <= stated + last) for last in range(len(lags.further))]
-    return [shape / shape.sum() for shape in even] + [np.eye(count)[-1]] * len(lags.echo)
+    ends = np.array([one[-1] for one in lags.all])
+    widths = np.array([len(one) for one in lags.all]) * (ends > lags.stated[-1][-1])
+    even = [widths * (ends <= one[-1]) for one in (*lags.further, *lags.slow)]
+    return [shape / shape.sum() for shape in even] + [1.0 * (ends == one[-1]) for one in lags.echo]
