@@ -174,11 +174,13 @@ def found(
     return [result.se / result.baseline, result.ci[0] > 0, result.verdict.action == "ship"]
 
 
-def borrowed_hours(build: Callable[[Random, float], Trial], gain: float, rng: Random) -> bool:
-    """The whole gain comes out of the next three hours, though `carryover` says 0."""
+def borrowed_hours(
+    build: Callable[[Random, float], Trial], gain: float, hours: int, rng: Random
+) -> bool:
+    """The whole gain comes out of the next `hours`, though `carryover` says 0."""
     plain = build(rng, 0)
     columns = plain.outcomes(np.zeros(plain.shape, dtype=int))
-    lags = range(1, 3 * plain.shape[2] // 24 + 1)
+    lags = range(1, hours * plain.shape[2] // 24 + 1)
     borrowed = traps.borrowing(columns["reward"], gain, -gain, lags).outcomes
     trial = replace(plain, outcomes=lambda arms: columns | borrowed(arms))
     return trial.with_settings(period="1h").run(rng).ate().verdict.action == "ship"
@@ -209,11 +211,11 @@ def main() -> None:
     markets = dict(honest(args.files))
     jobs += [
         (
-            f"Hourly, borrowed from 3 h on {name} ({gain}): ships",
-            partial(borrowed_hours, markets[name], gain),
+            f"Hourly, borrowed from {hours} h on {name} ({gain}): ships",
+            partial(borrowed_hours, markets[name], gain, hours),
         )
         for name in ["Generated", *(path.stem for path in args.files)]
-        for gain in (0.02, 0.04, 0.08, 0.15)
+        for gain, hours in ((0.02, 3), (0.04, 3), (0.08, 3), (0.15, 3), (0.15, 12))
         if args.period != "1d"
     ]
     jobs = [job for job in jobs if wanted(job[0])]
