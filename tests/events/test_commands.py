@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from dayflip.cli.main import main
-from dayflip.sync import sending
+from dayflip.client import frames, steps
 from dayflip.tables import parts
 from tests.orders import SETTINGS, make_orders
 from tests.servers import ThreadServer
@@ -46,7 +46,7 @@ def test_the_command_and_the_route_store_the_same_days(server, tmp_path, monkeyp
     assert reply["reading"]["rows"] == len(ORDERS)
     assert reply["reading"]["columns"]["revenue"] == "sum of fare where status = completed"
 
-    monkeypatch.setattr(sending, "CELLS_A_REQUEST", 1000)
+    monkeypatch.setattr(steps, "CELLS_A_REQUEST", 1000)
     ORDERS.write_parquet(orders := tmp_path / "orders.parquet")
     WEATHER.write_csv(weather := tmp_path / "weather.csv")
     command = ("import", "command", orders, "--url", server.url)
@@ -67,7 +67,7 @@ def test_a_file_of_steps_past_the_upload_limit_is_sent_as_steps(server, tmp_path
         assert "4,200 rows of CSV" in run(
             "import", name, orders, "--combine", "sum", "--url", server.url
         )
-        monkeypatch.setattr(sending, "MAX_UPLOAD", 1000)
+        monkeypatch.setattr(frames, "MAX_UPLOAD", 1000)
         monkeypatch.setattr(parts, "PART_CHARACTERS", 100_000)
     assert exported(server, "large") == exported(server, "small")
 

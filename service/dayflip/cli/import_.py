@@ -19,7 +19,6 @@ from dayflip.cli.file_options import (
 )
 from dayflip.client import Client
 from dayflip.experiments.records import Imported
-from dayflip.sync.sending import import_source
 from dayflip.tables.layout import ImportOptions
 
 
@@ -39,9 +38,12 @@ def command(
     defines events, for each order. It may be of any size. Days that were assigned become
     observations, and days before the experiment history.
     """
-    options, second = parse(ImportOptions, values), values["covariate_table"]
+    options = parse(ImportOptions, values).model_dump(exclude_defaults=True)
+    second = values["covariate_table"]
     with Client(url, key, timeout=PATIENCE) as client, reading_bar() as progress:
-        imported = import_source(client, experiment, file, options, second, progress)
+        imported = client.import_days(
+            experiment, file, covariate_table=second, progress=progress, **options
+        )
     if as_json:
         return click.echo(imported.model_dump_json(indent=2).encode())
     return show_imported(plain_console(), imported)

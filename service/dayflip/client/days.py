@@ -1,9 +1,12 @@
 """The calls that store days, correct them and read them back."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from pydantic import ValidationError
 
 from dayflip.client.calls import BaseCalls, given, path_of
 from dayflip.client.frames import (
@@ -18,11 +21,14 @@ from dayflip.client.frames import (
 from dayflip.client.moments import When
 from dayflip.client.sending import Steps
 from dayflip.design.trajectory import Columns
-from dayflip.errors import InvalidError
+from dayflip.errors import InvalidError, TooLargeError
 from dayflip.experiments.records import Imported, Receipt, StoredDay
+from dayflip.tables.layout import ImportOptions
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from dayflip.tables.sources import Steps as StepTable
 
 Stored = TypeVar("Stored", bound=Receipt)
 
@@ -96,11 +102,47 @@ class DayCalls(BaseCalls):
         return (yield from self._store(Receipt, path_of(experiment, "history"), json=body))
 
     def import_days(
-        self, /, experiment: str, source: Frame | str | Path | bytes, **options: Any
+        self,
+        /,
+        experiment: str,
+        source: Frame | str | Path | bytes,
+        *,
+        covariate_table: Frame | str | Path | bytes = None,
+        progress: Callable[[float], object] = lambda share: None,
+        **options: Any,
     ) -> Steps[Imported]:
-        """Store the days of a frame or file, all or none. `options` are `dayflip import`'s."""
-        sent = {"params": query_of(options), "content": upload_of(source), "timeout": FILE_SECONDS}
-        return self._store(Imported, path_of(experiment, "import"), **sent)
+        """Store the days of a frame, a file or an Ibis table. `options` are `dayflip import`'s.
+
+        Orders, and whatever is too large to upload, are made into steps here, and only those go.
+        """
+        query, info = query_of(options), (yield from self.experiment(experiment))
+        if not (info.events or "events" in query or covariate_table is not None):
+            # A file that fits may still unpack to more than the server takes.
+            with suppress(TooLargeError):
+                return (yield from self._import(experiment, upload_of(source), query))
+        from dayflip.tables.sources import Source, read_steps
+
+        try:
+            stated = ImportOptions(**query)
+        except ValidationError as error:
+            raise InvalidError.of(error.errors()) from None
+        rows = Source(source, stated, progress=progress)
+        steps = read_steps(rows, info, stated.renamed(info.columns), covariate_table)
+        storing = stated.model_dump(include={"kind", "revise", "dry_run"}, exclude_defaults=True)
+        return (yield from self.import_steps(experiment, steps, **storing))
+
+    def import_steps(self, experiment: str, steps: "StepTable", **options: Any) -> Steps[Imported]:
+        """Store what `dayflip.tables.sources.read_steps` made, in as many uploads as it needs."""
+        from dayflip.client.steps import as_one, uploads_of
+
+        files, query, replies = uploads_of(steps), steps.options | options, []
+        # Each upload is a commit of its own, so find any refusal before the first.
+        for file in files if len(files) > 1 and not options.get("dry_run") else ():
+            yield from self._import(experiment, file, query | {"dry_run": True})
+        for file in files:
+            reply = yield from self._import(experiment, file, query)
+            replies.append(reply)
+        return as_one(replies, steps)
 
     def export_days(
         self,
@@ -150,6 +192,10 @@ class DayCalls(BaseCalls):
     def _store(self, model: type[Stored], path: str, **options: Any) -> Steps[Stored]:
         receipt = yield from self._call(model, "POST", path, **options)
         return self._noted(receipt.experiment, receipt)
+
+    def _import(self, experiment: str, content: bytes, query: dict[str, Any]) -> Steps[Imported]:
+        sent = {"params": query, "content": content, "timeout": FILE_SECONDS}
+        return self._store(Imported, path_of(experiment, "import"), **sent)
 
     def _import_day(
         self, experiment: str, day: date, frame: Frame, market: str | None, revise: bool

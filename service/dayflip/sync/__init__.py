@@ -1,1 +1,1 @@
-"""Steps sent to a server from where the rows are: a large file, or a warehouse."""
+"""An experiment kept up to date from a warehouse."""

@@ -12,7 +12,6 @@ from dayflip.design.clock import Clock
 from dayflip.errors import listed
 from dayflip.experiments.records import Coverage, Imported, MarketCoverage
 from dayflip.fields import Date, Record, Settings
-from dayflip.sync.sending import send_steps
 from dayflip.tables.layout import ColumnOptions
 from dayflip.tables.sources import DATE, MARKET, Source, read_steps
 
@@ -112,7 +111,7 @@ def sync(
         return Synced(imported=None, waiting=waiting, notes=steps.notes + notes)
     chosen = pl.DataFrame(places, [MARKET, DATE], orient="row")
     frame = steps.frame.join(chosen, [MARKET, DATE], "semi", maintain_order="left")
-    imported = send_steps(
-        client, experiment, steps._replace(frame=frame), revise=True, dry_run=window.dry_run
+    imported = client.import_steps(
+        experiment, steps._replace(frame=frame), revise=True, dry_run=window.dry_run
     )
     return Synced(imported=imported, waiting=waiting, notes=notes)

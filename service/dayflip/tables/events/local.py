@@ -8,7 +8,6 @@ import glob
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -32,6 +31,7 @@ from dayflip.tables.zones import is_local
 
 MEMORY_LIMIT = "1GB"
 """DuckDB's own. Past it, DuckDB spills to a temporary folder."""
+MERGE_AT_ROWS = 1_000_000
 POLL_SECONDS = 0.2
 UNTYPED_FORMATS = ("CSV", "xlsx")
 
@@ -40,12 +40,8 @@ def total_local(parts: Parts, request: Request, layout: Layout, progress: Progre
     with _duckdb() as connection:
         if parts.parquet and (totals := _whole(connection, parts, request, layout, progress)):
             return totals
-        found = None
-        for table in parts.read(progress):
-            totals = _part(connection, table, request, layout)
-            found = _merged(found, totals) if found else totals
-        assert found
-        return found
+        totals = (_part(connection, table, request, layout) for table in parts.read(progress))
+        return _merged(totals)
 
 
 @contextmanager
@@ -120,20 +116,26 @@ def _read(table: Table, need: Need) -> pl.Series:
     return filled.set(~filled.fill_null(False), None)
 
 
-def _merged(so_far: Totals, part: Totals) -> Totals:
-    if so_far.market_column != part.market_column:
-        column = so_far.market_column or part.market_column
-        raise InvalidError(
-            f"Set `market_column` to {column!r} if it holds the markets.", "market_column"
-        )
-    if (so_far.instants, so_far.time_columns) != (part.instants, part.time_columns):
-        raise InvalidError(
-            "The times are written one way at the top of the file and another way further down,"
-            " such as with and without a UTC offset. Write them all alike.",
-            "time",
-        )
-    frame = pl.concat([so_far.frame, part.frame]).group_by(KEYS).sum()
-    return so_far._replace(frame=frame, notes=list(dict.fromkeys(chain(so_far.notes, part.notes))))
+def _merged(parts: Iterator[Totals]) -> Totals:
+    first = next(parts)
+    frame, notes, most = first.frame, first.notes, MERGE_AT_ROWS
+    for part in parts:
+        if first.market_column != part.market_column:
+            column = first.market_column or part.market_column
+            raise InvalidError(
+                f"Set `market_column` to {column!r} if it holds the markets.", "market_column"
+            )
+        if (first.instants, first.time_columns) != (part.instants, part.time_columns):
+            raise InvalidError(
+                "The times are written one way at the top of the file and another way further down,"
+                " such as with and without a UTC offset. Write them all alike.",
+                "time",
+            )
+        frame, notes = frame.vstack(part.frame), [*dict.fromkeys(notes + part.notes)]
+        if len(frame) > most:
+            frame = frame.group_by(KEYS).sum()
+            most = max(most, 2 * len(frame))
+    return first._replace(frame=frame.group_by(KEYS).sum(), notes=notes)
 
 
 def _whole(
