@@ -158,17 +158,16 @@ class Stored:
             queries.erase(connection, before.id, market)
         markets = [market_row(after, state) for state in change.markets.values()]
         queries.upsert(connection, tables.markets, markets)
-        whole, reported = [], []
+        whole: list[Day] = []
+        reported: list[Day] = []
         for day in change.days.values():
             # A narrow update holds the lock for a third as long.
-            if change.values_only and (day.draw or day.revisions):
-                reported.append(self._reported(day))
-            else:
-                whole.append(self._row(day))
-        queries.upsert(connection, tables.days, whole)
-        queries.update(connection, tables.days, reported)
+            narrow = change.values_only and (day.draw or day.revisions)
+            (reported if narrow else whole).append(day)
+        queries.upsert(connection, tables.days, map(self._row, whole))
+        queries.update(connection, tables.days, map(self._reported, reported))
         stamp = {"replaced_at": datetime.now(UTC), "replaced_by": actor}
-        old = [self._values(day) | stamp | {"number": day.revisions} for day in change.replaced]
+        old = (self._values(day) | stamp | {"number": day.revisions} for day in change.replaced)
         queries.insert(connection, tables.revisions, old)
         common = {"at": stamp["replaced_at"], "actor": actor, "experiment": before.id}
         queries.insert(connection, tables.audit, [common | one._asdict() for one in change.entries])

@@ -1,8 +1,9 @@
 """Every query. Those of the daily loop are built once, since building costs more than running."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
@@ -23,28 +24,34 @@ from dayflip.storage.tables import (
 Row = sa.Row[*tuple[Any, ...]]
 Values = Mapping[str, Any]
 
+ROWS_AT_ONCE = 200
+"""Many more would outlive young garbage collections and bring on full ones, under the lock."""
+
 _IS_EXPERIMENT = experiments.c.id == bindparam("experiment")
 _EXPERIMENT = experiments.select().where(_IS_EXPERIMENT)
 _NEXT_VERSION = experiments.update().where(_IS_EXPERIMENT).values(version=experiments.c.version + 1)
 
 
-def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[Values]) -> None:
-    if rows:
-        connection.execute(table.insert(), rows)
+def insert(connection: sa.Connection, table: sa.Table, rows: Iterable[Values]) -> None:
+    _execute(connection, table.insert(), rows)
 
 
-def update(connection: sa.Connection, table: sa.Table, rows: Sequence[Values]) -> None:
+def update(connection: sa.Connection, table: sa.Table, rows: Iterable[Values]) -> None:
     """Each of `rows` holds its primary key, and the same columns to set."""
-    if rows:
-        key = table.primary_key.columns.keys()
-        bound = [{f"_{k}" if k in key else k: value for k, value in row.items()} for row in rows]
-        connection.execute(_by_key(table), bound)
+    key = table.primary_key.columns.keys()
+    bound = ({f"_{k}" if k in key else k: value for k, value in row.items()} for row in rows)
+    _execute(connection, _by_key(table), bound)
 
 
-def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[Values]) -> None:
+def upsert(connection: sa.Connection, table: sa.Table, rows: Iterable[Values]) -> None:
     """Each of `rows` is whole, and replaces any that has its primary key."""
-    if rows:
-        connection.execute(_replacing(table, connection.dialect.name), rows)
+    _execute(connection, _replacing(table, connection.dialect.name), rows)
+
+
+def _execute(connection: sa.Connection, statement: sa.Executable, rows: Iterable[Values]) -> None:
+    waiting = iter(rows)
+    while part := list(islice(waiting, ROWS_AT_ONCE)):
+        connection.execute(statement, part)
 
 
 @cache
