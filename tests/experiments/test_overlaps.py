@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from dayflip.errors import ConflictError
-from dayflip.experiments import assigning, lifecycle, overlaps, reading
+from dayflip.experiments import assigning, lifecycle, observing, overlaps, reading
 from dayflip.experiments.config import Config
 from tests.markets import assert_problem, day, play, settings
 
@@ -50,6 +50,23 @@ def test_each_is_told_of_the_other_and_a_cached_result_notices_its_draws(server)
     assert [one.experiment for one in client.ate("pricing").overlaps] == ["matching"]
     server.http.delete("/experiments/matching?confirm=matching")
     assert client.ate("pricing").overlaps == client.experiment("pricing").overlaps == []
+
+
+def test_an_overlapping_effect_is_taken_out_of_the_result(database):
+    days, rng, drawn = range(28), np.random.default_rng(0), {}
+    for name in ("ours", "theirs"):
+        create(database, name)
+        drawn[name] = np.array(
+            [one.actions for one in assigning.schedule(database, name, day(0), day(27)).days]
+        )
+    rewards = rng.normal(100 + 4 * drawn["ours"] + 10 * drawn["theirs"])
+    observing.record(
+        database, "ours", [observing.Report(day(n), {"reward": rewards[n]}) for n in days], "test"
+    )
+    snapshot = reading.snapshot(database, "ours")
+    told, untold = (one.analysis().result() for one in (snapshot, snapshot._replace(overlaps=None)))
+    assert told.estimate == pytest.approx(4, abs=3 * told.se)
+    assert told.se < untold.se / 3
 
 
 def test_replays_of_the_same_dates_one_after_another_are_not_overlaps(database):

@@ -229,6 +229,18 @@ def test_periods_over_http(any_server):
         assert assign().json()["arm"] == serve
 
 
+def test_the_period_that_auto_chose_outlasts_an_amendment(any_server):
+    client = any_server.client
+    client.create(settings(steps=24, period="auto", carryover="0"))
+    client.add_history("pricing", [(day(n), columns(n, steps=24)) for n in range(-28, 0)])
+    assert client.experiment("pricing").period_in_force is None
+    first = client.schedule("pricing", day(0), day(0))
+    chosen = client.experiment("pricing").period_in_force
+    assert client.amend("pricing", "It lingers.", carryover="3d").period_in_force == chosen
+    assert len(client.schedule("pricing", day(1), day(1)).periods) == len(first.periods) > 1
+    assert client.ate("pricing").period == chosen
+
+
 class Served:
     """The calls of `LocalExperiment`, made on a database."""
 

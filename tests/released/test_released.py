@@ -13,15 +13,20 @@ from tests.servers import ThreadServer
 EXPECTED = json.loads((FOLDER / "answers.json").read_text())
 
 
-@pytest.fixture
-def released(database_url):
+def opened(database_url, then=""):
+    """A server on the release's database, once the statements `then` have been run on it."""
     if database_url.startswith("sqlite"):
         with closing(sqlite3.connect(database_url.removeprefix("sqlite:///"))) as connection:
-            connection.executescript((FOLDER / "sqlite.sql").read_text())
+            connection.executescript((FOLDER / "sqlite.sql").read_text() + then)
     else:
         with psycopg.connect(database_url) as connection:
-            connection.execute((FOLDER / "postgres.sql").read_text())
-    with closing(ThreadServer(database_url)) as server:
+            connection.execute((FOLDER / "postgres.sql").read_text() + "RESET search_path;" + then)
+    return closing(ThreadServer(database_url))
+
+
+@pytest.fixture
+def released(database_url):
+    with opened(database_url) as server:
         yield server
 
 
@@ -59,3 +64,19 @@ def test_running_experiments_go_on_with_the_same_draws(released):
     later = go_on(released.http)
     assert_holds(later, EXPECTED["later"])
     assert {day["probability"] for day in later["tmdp"]} != {0.5}
+
+
+def test_experiments_keep_the_assumptions_and_the_stops_that_they_had(database_url):
+    # What an immediate stop wrote at 02:30 in New York on March 10, with the next day drawn.
+    interrupted = """
+        UPDATE experiments SET stopped_at = '2026-03-10 06:30:00.000000',
+            interrupted_at = '2026-03-10 06:30:00.000000' WHERE id = 'cities';
+        UPDATE days SET interrupted = true WHERE experiment = 'cities' AND day >= '2026-03-10';
+    """
+    with opened(database_url, interrupted) as server:
+        found = {name: server.client.experiment(name) for name in EXPERIMENTS}
+        cuts = [row.cut_at for row in server.client.ledger("cities", "nyc")[-3:]]
+    assert cuts == [None, 2, 0]
+    assert (found["tmdp"].carryover, found["tmdp"].period_in_force) == ("0", "1d")
+    assert (found["mdp"].carryover, found["mdp"].carryover_minutes) == (None, 360)
+    assert (found["stopped"].stop_kind, found["stopped"].stop_reason) == ("at_boundary", "Done.")

@@ -152,10 +152,8 @@ class Stored:
         after = change.applied_to(before)
         if change.experiment or change.alters_answers:
             queries.update(connection, tables.experiments, [experiment_row(after)])
-        for market in (
-            before.config.clocks.keys() - after.config.clocks if change.experiment else ()
-        ):
-            queries.erase(connection, before.id, market)
+            for removed in before.config.clocks.keys() - after.config.clocks:
+                queries.erase(connection, before.id, removed)
         markets = [market_row(after, state) for state in change.markets.values()]
         queries.upsert(connection, tables.markets, markets)
         whole: list[Day] = []
