@@ -151,7 +151,7 @@ class Analysis:
     def _planned_days(self) -> Measures:
         """The planned days alone, once all are in, so that running on is no second look."""
         panel, progress = self.panel, self._progress
-        inside = panel.dates <= (progress.end or 0)
+        inside = panel.dates <= (progress.end or np.inf)
         if not progress.reached or not (panel.observed & ~inside).any():
             return self.measures
         return Measures(replace(panel.take(inside), stopped=True))

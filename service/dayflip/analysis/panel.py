@@ -51,6 +51,8 @@ class Panel:
     stopped: bool
     overlaps: Mapping[str, Floats] = field(default_factory=dict)
     """(days, steps) for each other experiment: the share that it ran off its baseline."""
+    read_once: bool = False
+    """All of its days count as planned, as they do in a finished test from elsewhere."""
 
     @classmethod
     def of_days(
@@ -129,7 +131,7 @@ class Panel:
         order = np.lexsort((dates, market))
         market, dates, values, actions = market[order], dates[order], values[order], actions[order]
         randomisation = declared(setup, market, dates, actions, period_steps, design)
-        return cls.of_finished(setup, market, dates, values, randomisation)
+        return replace(cls.of_finished(setup, market, dates, values, randomisation), read_once=True)
 
     @classmethod
     def of_finished(

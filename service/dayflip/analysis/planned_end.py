@@ -40,7 +40,7 @@ class Progress(NamedTuple):
         # The latest day's report is not late, but an earlier one halts the sequential interval.
         halting = due & (panel.stopped | (dates < latest))
         if not planned:
-            return cls(days_run, None, False, halting, none)
+            return cls(days_run, None, panel.read_once, halting, none)
         end = first + planned - 1
         # An experiment that rests on some weekdays ends on the last day that it runs.
         if planned >= 2 * WEEK and assigned.max() > end - WEEK:
