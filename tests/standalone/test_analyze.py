@@ -176,6 +176,30 @@ def test_alternation_says_what_it_assumes_and_fills_in_idle_periods():
     assert analyze(idle, "alternating").estimate == analyze(frame, "alternating").estimate
 
 
+@pytest.mark.parametrize(("period", "days"), [("7h", 84), ("7D", 280)])
+def test_a_carryover_shorter_than_a_row_is_allowed_for(period, days):
+    """Half of the effect comes a seventh of a period late, inside the next period's one row."""
+    frame, late = (
+        switchback(period=period, days=days, lift=0, noise=0.01),
+        int(period == "7h") or 24,
+    )
+    treated = (frame.arm == "treatment") * 5.0
+    frame["reward"] += treated + treated.shift(late, fill_value=0)
+    rows = frame.resample(f"{7 * late}h", on="time").agg({"arm": "first", "reward": "mean"})
+    result = analyze(rows, period=period, carryover=f"{late}h")
+    assert result.ci[0] < 10 < result.ci[1] < 11
+    assert result.carryover == period.lower()
+
+
+def test_alternation_is_refused_where_it_cannot_show_the_effect():
+    with pytest.raises(InvalidError, match="over half of a period of 160m"):
+        analyze(switchback("alternating", "160min", "160min"), "alternating", carryover="30m")
+    with pytest.raises(InvalidError, match="same arm on every day"):
+        analyze(switchback("alternating", "2h", history=0), "alternating")
+    result = analyze(switchback("alternating", "2h"), "alternating", carryover="1h")
+    assert result.relative.ci[0] < 0.05 < result.relative.ci[1]
+
+
 def changed(column, row, value):
     return lambda frame: frame.assign(**{column: frame[column].mask(frame.index == row, value)})
 
@@ -190,7 +214,7 @@ def changed(column, row, value):
         (None, {"period": "1h"}, "period", "likely `period` is 2h"),
         (None, {"reward": "sales"}, "reward", "no column named 'sales'"),
         (None, {"arm": "rain"}, "arm", "from 2 to 6 arms"),
-        (None, {"covariates": "reward"}, None, "appears twice"),
+        (None, {"covariates": "reward"}, "reward", "appears twice"),
         (None, {"washout": 1}, "washout", "not permitted"),
         (lambda frame: frame.assign(arm="B"), {}, "arm", "holds B"),
         (lambda frame: frame.replace("control", "old"), {}, "baseline", "old, treatment"),

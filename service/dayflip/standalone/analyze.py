@@ -11,8 +11,14 @@ from dayflip.analysis.engine import Analysis
 from dayflip.analysis.panel import Panel
 from dayflip.design.setup import Setup
 from dayflip.errors import InvalidError
-from dayflip.fields import MINUTES_A_DAY, duration_of, minutes_of
+from dayflip.fields import duration_of, minutes_of
 from dayflip.standalone.arms import NO_ARM
+from dayflip.standalone.assumptions import (
+    ALTERNATED,
+    RANDOMISED,
+    carryover_in_rows,
+    check_separable,
+)
 from dayflip.standalone.designs import check_design
 from dayflip.standalone.grid import Grid, cut_into_days
 from dayflip.standalone.options import Design, Options
@@ -25,15 +31,6 @@ from dayflip.tables.events.totals import Progress
 from dayflip.tables.layout import Reading
 from dayflip.tables.sources import Source
 from dayflip.tables.table import Table
-
-RANDOMISED = (
-    "The interval assumes that the arms were drawn at random, and that the test's length did not"
-    " depend on its results."
-)
-ALTERNATED = (
-    "Alternation is not random, so the interval assumes that nothing else in the market follows"
-    " its rhythm, such as a shift pattern or people who learned the schedule."
-)
 
 
 def analyze(
@@ -92,9 +89,12 @@ def analyze_table(
     if unarmed := schedule.unarmed_rows():
         rows.notes.append(f"Left out: {unarmed:,} rows with no arm, from after the test began.")
     grid = cut_into_days(schedule, max_cells)
-    setup = _setup(measures | _clocks(rows, schedule, grid), arms=rows.arms)
+    carryover = carryover_in_rows(schedule, options, rows.notes)
+    setup = _setup(measures | _clocks(rows, schedule, grid), arms=rows.arms, carryover=carryover)
     if np.isnan(grid.values[:, 0][grid.actions != NO_ARM]).all():
         raise InvalidError(f"No row with an arm has a value of {setup.reward!r}.", "reward")
+    if options.design == "alternating":
+        check_separable(grid)
     panel = Panel.of_schedule(
         setup, grid.market, grid.dates, grid.values, grid.actions, grid.period_steps, options.design
     )
@@ -122,7 +122,7 @@ def _measures(table: Table, options: Options) -> dict[str, Any]:
 
     for option in ("time", "arm", "market", "timezone_column"):
         find(getattr(options, option), option)
-    return options.model_dump(include={"direction", "carryover", "country", "min_effect"}) | {
+    return options.model_dump(include={"direction", "country", "min_effect"}) | {
         "id": options.name,
         "reward": find(options.reward, "reward"),
         "per": find(options.per, "per"),
@@ -154,15 +154,8 @@ def _checked_schedule(rows: Rows, options: Options) -> Schedule:
             check_design(schedule, options.design, rows.arms)
         except InvalidError as error:
             (mismatches if schedule else misfits).append(error)
-            continue
-        if options.carryover is None and schedule.period_minutes != MINUTES_A_DAY:
-            raise InvalidError(
-                "Set `carryover` to the longest that an arm can affect the market after a switch,"
-                f" such as 0 or 1h. With periods of {duration_of(schedule.period_minutes)}, the"
-                " result depends on it.",
-                "carryover",
-            )
-        return schedule
+        else:
+            return schedule
     raise [*mismatches, *misfits][0]
 
 
