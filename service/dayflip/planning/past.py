@@ -1,0 +1,123 @@
+"""A market's history laid out by date, and stretches of it played as tests with a known effect."""
+
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from typing import Any, Self
+
+import numpy as np
+
+from dayflip.analysis.panel import Panel
+from dayflip.analysis.randomisation import of_rhythm
+from dayflip.design.periods import Rhythm, switching
+from dayflip.design.setup import Setup
+from dayflip.design.trajectory import Series, aligned, mostly_missing
+from dayflip.errors import InvalidError
+from dayflip.stats.arrays import Bools, Floats, Ints
+
+MIN_DAYS = 28
+LONGEST_GAP = 14
+"""Days. Replays in a longer gap, such as a mistyped year opens, would find nothing."""
+
+
+@dataclass(frozen=True)
+class Past:
+    """The longest stretch of a history that has no long gap."""
+
+    setup: Setup
+    first: date
+    values: Floats
+    """(markets, dates, columns, steps), NaN where nothing was recorded."""
+    usable: Bools
+    """(markets, dates): has enough of the reward's steps to count."""
+
+    @classmethod
+    def of(cls, setup: Setup, series: Series) -> Self:
+        usable = {
+            (market, day.toordinal()): values
+            for market, name in enumerate(setup.clocks)
+            for day, sent in series.get(name, {}).items()
+            if not mostly_missing(setup, (values := aligned(setup, name, day, sent))[0])
+        }
+        dates = np.unique([day for _, day in usable]).astype(np.int64)
+        kept = max(np.split(dates, np.flatnonzero(np.diff(dates) > LONGEST_GAP + 1) + 1), key=len)
+        if len(kept) < MIN_DAYS:
+            raise _too_short(setup, series, len(dates), len(kept))
+        shape = len(setup.markets), kept[-1] - kept[0] + 1
+        values = np.full((*shape, len(setup.columns), setup.steps), np.nan)
+        present = np.zeros(shape, dtype=bool)
+        for (market, day), own in usable.items():
+            if kept[0] <= day <= kept[-1]:
+                values[market, day - kept[0]], present[market, day - kept[0]] = own, True
+        return cls(setup, date.fromordinal(kept[0]), values, present)
+
+    def __len__(self) -> int:
+        """Dates from the first to the last, gaps included."""
+        return int(self.usable.shape[1])
+
+    def date(self, offset: int) -> date:
+        return self.first + timedelta(offset)
+
+    def under(self, **settings: Any) -> Self:
+        """The same days with other settings, which must keep the columns."""
+        return replace(self, setup=self.setup.model_copy(update=settings))
+
+    def replay(
+        self,
+        rhythm: Rhythm,
+        start: int,
+        rng: np.random.Generator,
+        *,
+        days: int,
+        history: int,
+        lift: float,
+    ) -> Panel:
+        """A test of `days` dates from the offset `start`, after `history` dates of history.
+
+        The second arm multiplies the reward by 1 + `lift`, and any others do nothing. Arms have
+        equal shares, which is what the allocation gives arms that are equally noisy.
+        """
+        arms, markets = len(self.setup.arms), len(self.usable)
+        drawn = np.zeros((markets, history + days, rhythm.periods_a_day), dtype=np.int64)
+        drawn[:, history:] = _draw(rhythm, arms, markets, days, rng)
+        market, offset = np.nonzero(self.usable[:, start - history : start + days])
+        live, anchor = offset >= history, self.first.toordinal() + start
+        dates = anchor + offset - history
+        randomisation = of_rhythm(
+            rhythm,
+            dates,
+            anchor,
+            drawn[market, offset],
+            np.full((len(dates), arms), 1 / arms),
+            paired=live & bool(rhythm.days),
+            adaptive=np.zeros_like(live),
+            live=live,
+        )
+        values = self.values[market, offset + start - history]
+        values[:, 0] *= 1 + lift * (randomisation.actions == 1)
+        return Panel.of_finished(self.setup, market, dates, values, randomisation)
+
+
+def _draw(rhythm: Rhythm, arms: int, markets: int, days: int, rng: np.random.Generator) -> Ints:
+    """(markets, days, periods a day) actions, by the law of `design.draws`."""
+    if not rhythm.days:
+        return switching(rng.random((markets, days, rhythm.periods_a_day)), arms, rhythm.stay)
+    blocks = rng.random((markets, -(-days // (arms * rhythm.days)), arms)).argsort()
+    return blocks.reshape(markets, -1).repeat(rhythm.days, 1)[:, :days, None]
+
+
+def dates_in(series: Series) -> int:
+    return len({day for own in series.values() for day in own})
+
+
+def _too_short(setup: Setup, series: Series, usable: int, kept: int) -> InvalidError:
+    problem = (
+        f"A plan needs at least {MIN_DAYS} days of history with no gap of over {LONGEST_GAP} days;"
+        f" there are {kept}."
+    )
+    if discarded := dates_in(series) - usable:
+        problem += (
+            f" {discarded} of the file's {discarded + usable} days were discarded, because they lack"
+            f" over half of their {setup.steps} steps. If a step without a row had no sales, send"
+            " it as 0. Otherwise set `steps` lower, with `combine`."
+        )
+    return InvalidError(problem)
