@@ -31,7 +31,12 @@ ABSENT = 1e-9
 UNITS = {
     f"history's {name} × {factor:g}": (columns, factor)
     for name, columns in {"reward": slice(1), "covariates": slice(1, None)}.items()
-    for factor in (2, 100, 0.01)
+    for factor in (1.1, 2, 100, 0.01)
+}
+# These terms are for changes of unit that are too small to be noticed and converted.
+REPAIRS = {
+    "history's reward × 1.1": "break after history",
+    "history's covariates × 2": "slope after history",
 }
 # A single market without state has no use for these.
 TERMS = [name for name in terms.PRIORS if name not in ("first state", "further covariate")]
@@ -56,6 +61,9 @@ def run(past: Past, rng: np.random.Generator) -> dict[str, float]:
         values = panel.values.copy()
         values[~panel.live, columns] *= factor
         found[name] = variance(replace(panel, values=values))
+        if name in REPAIRS:
+            with patch.dict(terms.PRIORS, {REPAIRS[name]: ABSENT}):
+                found[f"{name}, and {REPAIRS[name]}"] = variance(replace(panel, values=values))
     return found
 
 

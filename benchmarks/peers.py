@@ -21,7 +21,6 @@ from cluster_experiments import OLSAnalysis
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from dayflip.design.trajectory import Series
-from dayflip.planning.replay import replay
 from dayflip.tables.history import History, read_history
 from dayflip.tables.layout import HistoryOptions
 from dayflip.tables.table import read_table
@@ -87,9 +86,8 @@ def run(history: History, rng: np.random.Generator) -> dict[str, float]:
     start, seed = Replay(config, series, DAYS, HISTORY).start(rng), int(rng.integers(2**63))
 
     def play(lift: float, **settings: float):
-        changed = config.model_copy(update={"seed": seed, **settings})
-        *_, experiment = replay(changed, series, start, days=DAYS, history=HISTORY, lift=lift)
-        return experiment.analysis()
+        changed = Replay(config.model_copy(update=settings), series, DAYS, HISTORY, lift)
+        return changed.play(start, seed).analysis()
 
     untouched = play(0).panel
     means, live = untouched.means(config.reward), untouched.live

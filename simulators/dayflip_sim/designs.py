@@ -1,7 +1,7 @@
 """Ways to run and score an experiment: those of Li et al., and the served engine."""
 
 from collections.abc import Callable, Iterator
-from datetime import timedelta
+from datetime import date, timedelta
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from dayflip.design.setup import Design as ValueModel
 from dayflip.errors import InvalidError
 from dayflip.experiments.config import Config
 from dayflip.experiments.local import LocalExperiment
+from dayflip.experiments.rules.drawing import State
 from dayflip.stats.allocation import neyman
 from dayflip.stats.arrays import Floats, Ints, divide
 from dayflip.stats.values import ArmModel, Fit
@@ -29,6 +30,15 @@ class Setting(NamedTuple):
     days: int
     burn_in: int | None = None
     """Days an arm. Unless given, a quarter of the days in the paper's designs, and 4 in ours."""
+    period: str = "1d"
+    carryover: str = "0"
+    """What the served engine is told, true or not. The paper's designs take neither."""
+
+    def config(self, **options: Any) -> Config:
+        options |= self.environment.settings()
+        if self.burn_in is not None:
+            options["burn_in"] = self.burn_in
+        return Config(id="study", period=self.period, carryover=self.carryover, **options)
 
     def play(self, rng: np.random.Generator) -> Iterator[Day]:
         """The days have a stream of their own, so every design meets the same ones."""
@@ -130,14 +140,20 @@ def as_printed(model: ValueModel, setting: Setting, rng: np.random.Generator) ->
 
 def run_engine(setting: Setting, rng: np.random.Generator, **options: Any) -> LocalExperiment:
     """The daily loop on the served engine, with default settings unless `options` say otherwise."""
-    options |= setting.environment.settings()
-    if setting.burn_in is not None:
-        options["burn_in"] = setting.burn_in
-    experiment = LocalExperiment(Config(id="study", seed=int(rng.integers(2**63)), **options))
+    experiment = LocalExperiment(setting.config(seed=int(rng.integers(2**63)), **options))
     for number, day in enumerate(setting.play(rng)):
         today = FIRST_DATE + timedelta(number)
-        experiment.observe(today, day.play(experiment.assign(today, day.state).action))
+        experiment.observe(today, day.play(actions_on(experiment, today, day.state)))
     return experiment
+
+
+def actions_on(
+    experiment: LocalExperiment, day: date, state: State = None, market: str | None = None
+) -> int | list[int]:
+    """The day's action, or one for each step if the arm may change within it."""
+    if experiment.rhythm.days:
+        return experiment.assign(day, state, market).action
+    return experiment.schedule(day, day, market).days[0].actions
 
 
 def headline(experiment: LocalExperiment) -> RunEstimate:
@@ -148,7 +164,7 @@ def headline(experiment: LocalExperiment) -> RunEstimate:
 
 
 def unadjusted(experiment: LocalExperiment) -> RunEstimate:
-    """The difference in means on the experiment's own days."""
+    """The difference in means on the experiment's own days, each of which ran one arm."""
     days = [
         (day.trajectory[0, experiment.config.washout :].mean(), day.draw.action)
         for day in experiment.days.values()

@@ -10,15 +10,15 @@ import numpy as np
 from dayflip.design.setup import Setup
 from dayflip.design.trajectory import Columns, Series, named
 from dayflip.errors import InvalidError
-from dayflip.planning.replay import replay, span
+from dayflip.experiments.local import LocalExperiment
 from dayflip.stats.arrays import Floats
-from dayflip_sim.designs import RunEstimate
+from dayflip_sim.designs import RunEstimate, actions_on
 from dayflip_sim.environments.base import Day, Policy, Trajectory
 
 
 @dataclass(frozen=True)
 class Replay:
-    """Treatment multiplies the real reward by 1 + `lift`, so that is the true relative effect."""
+    """The second arm multiplies the real reward by 1 + `lift`, so that is the true relative effect."""
 
     config: Setup
     series: Series
@@ -39,14 +39,20 @@ class Replay:
         first, length = span(self.series)
         return first + timedelta(int(rng.integers(self.history, length - self.days + 1)))
 
+    def play(self, start: date, seed: int) -> LocalExperiment:
+        """The whole loop in memory. A date that a market lacks is skipped there."""
+        experiment = LocalExperiment(self.config.model_copy(update={"seed": seed}))
+        for market in self.series:
+            experiment.add_history(self.before(start, market), market)
+        for today, markets in self.dates(start):
+            for market, day in markets.items():
+                actions = actions_on(experiment, today, day.state, market)
+                experiment.observe(today, day.play(actions), market)
+        return experiment
+
     def run(self, rng: np.random.Generator) -> RunEstimate | None:
         """The relative effect of one replay in memory, in percent; None if it gave no interval."""
-        config = self.config.model_copy(update={"seed": int(rng.integers(2**63))})
-        start = self.start(rng)
-        *_, experiment = replay(
-            config, self.series, start, days=self.days, history=self.history, lift=self.lift
-        )
-        relative = experiment.ate().relative
+        relative = self.play(self.start(rng), int(rng.integers(2**63))).ate().relative
         if relative.estimate is None or relative.ci is None:
             return None
         return RunEstimate(*(100 * share for share in (relative.estimate, *relative.ci)))
@@ -68,6 +74,12 @@ class Replay:
             )
 
     def _play(self, real: Floats, policy: Policy) -> Trajectory:
-        arms = np.array([policy(step, ()) for step in range(real.shape[1])])
+        treated = np.array([policy(step, ()) == 1 for step in range(real.shape[1])])
         columns = dict(zip(self.config.columns, real, strict=True))
-        return columns | {self.config.reward: real[0] * (1 + self.lift * arms)}
+        return columns | {self.config.reward: real[0] * (1 + self.lift * treated)}
+
+
+def span(series: Series) -> tuple[date, int]:
+    """The first date, and the number of dates up to the last, gaps included."""
+    first = min(min(days) for days in series.values())
+    return first, (max(max(days) for days in series.values()) - first).days + 1

@@ -58,6 +58,9 @@ def compare(
             )
         if setting.environment.settings().get("washout") and PAPER_DESIGNS.keys() & designs:
             raise InvalidError("The paper's designs have no washout; set it to 0.", "washout")
+        if setting.period != "1d" and (daily := [one for one in designs if one != "dayflip"]):
+            raise InvalidError(f"The design {daily[0]} takes no period; set it to 1d.", "period")
+        setting.config()  # Refused here, and not in a worker, if the market does not allow it.
     jobs = [
         (f"{setting.environment} {setting.days}", partial(DESIGNS[design], setting))
         for _, setting in settings

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,13 @@ from dayflip_sim.environments.base import FIRST_DATE, Day, Environment, Truth
 from dayflip_sim.report import print_table, progress
 
 Dates = Iterable[tuple[date, Mapping[str, Day]]]
+
+
+class Drawn(NamedTuple):
+    enrolled: bool
+    actions: int | list[int]
+    """One for the day, or one for each step."""
+    shown: str
 
 
 @dataclass
@@ -29,19 +36,26 @@ class Traffic:
 
     def play(self) -> Iterator[str]:
         """Assign, run and observe each date, and say what it ran. A stop ends it."""
+        period = self.client.experiment(self.id).period
+        draw = self._assign if period == "1d" else self._schedule
         for day, markets in self.dates:
             # One by one: asking for all markets would also assign those that lack this date.
-            arms = {
-                market: self.client.assign(self.id, day, one.state, market)
-                for market, one in markets.items()
-            }
-            if not all(arm.enrolled for arm in arms.values()):
+            drawn = {market: draw(day, market, one) for market, one in markets.items()}
+            if not all(one.enrolled for one in drawn.values()):
                 return
-            if arms:
-                played = {market: markets[market].play(arm.action) for market, arm in arms.items()}
+            if drawn:
+                played = {name: markets[name].play(one.actions) for name, one in drawn.items()}
                 self.version = self.client.observe_all(self.id, day, played).version
-            shown = [f"{arm.arm:9} p={arm.probability:.2f}" for arm in arms.values()]
-            yield shown[0] if len(shown) == 1 else ""
+            yield next(iter(drawn.values())).shown if len(drawn) == 1 else ""
+
+    def _assign(self, day: date, market: str, simulated: Day) -> Drawn:
+        arm = self.client.assign(self.id, day, simulated.state, market)
+        return Drawn(arm.enrolled, arm.action, f"{arm.arm:9} p={arm.probability:.2f}")
+
+    def _schedule(self, day: date, market: str, simulated: Day) -> Drawn:
+        schedule = self.client.schedule(self.id, day, day, market)
+        [drawn], shown = schedule.days, "".join("-+"[one.action] for one in schedule.periods)
+        return Drawn(drawn.enrolled, drawn.actions, f"{shown:16.16}")
 
     def result(self) -> Result:
         return self.client.ate(self.id, min_version=self.version)
@@ -74,10 +88,11 @@ def start(
     client: Client, name: str, environment: Environment, days: int, seed: int, **options: Any
 ) -> Traffic:
     """Create an experiment on `environment`; `options` are further fields of it."""
-    market = environment.days(np.random.default_rng(seed))
-    dates = ((FIRST_DATE + timedelta(day), {"default": next(market)}) for day in range(days))
-    settings = {**environment.settings(), "seed": seed, **options}
-    return Traffic(client, create(client, name, settings), dates)
+    # Its own market, or other experiments on the server would be taken to overlap with it.
+    market, simulated = f"simulated-{name}-{seed}", environment.days(np.random.default_rng(seed))
+    dates = ((FIRST_DATE + timedelta(day), {market: next(simulated)}) for day in range(days))
+    settings = {**environment.settings(), "markets": [{"id": market}], "carryover": "0"}
+    return Traffic(client, create(client, name, settings | {"seed": seed} | options), dates)
 
 
 def play(experiments: Sequence[Traffic], days: int, pace: float = 0.0) -> None:
@@ -117,7 +132,7 @@ def _figures(result: Result, truth: Truth, relative: bool) -> dict[str, str]:
     effect, allocation = result.relative if relative else result, result.allocation
     sigma = allocation and allocation.sigma
     return {
-        "Days, treatment / control": f"{result.days.treatment} / {result.days.control}",
+        "Days with treatment / control": f"{result.days.treatment} / {result.days.control}",
         "Spread, treatment / control": (
             f"{sigma.treatment:,.2f} / {sigma.control:,.2f}" if sigma else "-"
         ),

@@ -19,9 +19,11 @@ DAYS, PACE = 50, 0.5
 STARTUP_SECONDS = 120
 
 INTRODUCTION = f"""
-Two simulated markets each run for {DAYS} days, through /assign and /observe:
+Four simulated experiments each run for {DAYS} days, through the HTTP API:
   dispatch          A smarter way to match drivers to orders, on a city grid.
   unequal-variance  Treatment is four times as noisy, so it needs more days.
+  hourly            A 5% lift that fades within an hour, switched hour by hour.
+  daily             The same market and lift, switched by the day. It has to wait far longer.
 """
 
 
@@ -33,7 +35,7 @@ Two simulated markets each run for {DAYS} days, through /assign and /observe:
 @click.option("--exit", "leave", is_flag=True, help="Stop the server when the days are played.")
 @click.option("--seed", type=click.IntRange(0, 2**63), default=0, show_default=True)
 def command(port: int | None, fast: bool, leave: bool, seed: int) -> None:
-    """Start a server and play two simulated experiments through it.
+    """Start a server and play simulated experiments through it.
 
     The server has a temporary SQLite database of its own, which goes when the demo stops.
     """
@@ -44,15 +46,25 @@ def command(port: int | None, fast: bool, leave: bool, seed: int) -> None:
         # Imported while the server starts.
         from dayflip_sim import traffic
         from dayflip_sim.environments.binary import Binary
+        from dayflip_sim.environments.carryover import CarryOver
         from dayflip_sim.environments.dispatch import Dispatch
 
-        markets = {"dispatch": Dispatch(), "unequal-variance": Binary(delta=3)}
+        twin = CarryOver(lift=0.05, half_life=0.15, turns_at=4, day_sd=0.2)
+        experiments = [
+            ("dispatch", Dispatch(), {}),
+            ("unequal-variance", Binary(delta=3), {}),
+            ("hourly", twin, {"period": "1h", "carryover": "1h"}),
+            ("daily", twin, {"carryover": "1h"}),
+        ]
         _await(server, port, log)
         click.echo(f"Watch it at {click.style(url, bold=True)}")
         click.echo(INTRODUCTION, nl=False)
         with traffic.connect(url) as client, ThreadPoolExecutor(1) as background:
-            truths = [background.submit(market.truth) for market in markets.values()]
-            runs = [traffic.start(client, *market, DAYS, seed) for market in markets.items()]
+            truths = [background.submit(market.truth) for _, market, _ in experiments]
+            runs = [
+                traffic.start(client, name, market, DAYS, seed, **options)
+                for name, market, options in experiments
+            ]
             traffic.play(runs, DAYS, 0 if fast else PACE)
             results = [
                 (run.result(), truth.result()) for run, truth in zip(runs, truths, strict=True)

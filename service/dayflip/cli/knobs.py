@@ -19,7 +19,7 @@ MARKETS: dict[str, tuple[type[Environment], str]] = {
     "continuous": (Continuous, "Three continuous states (a stand-in for Example 5.2)"),
     "dispatch": (Dispatch, "Order dispatch on a 9×9 grid (Example 5.3)"),
     "city": (City, "A city of 85 hexagons, on generated demand (Example 5.4)"),
-    "carry-over": (CarryOver, "An effect that lingers into the next day"),
+    "carry-over": (CarryOver, "An effect that lingers after a switch"),
 }
 
 

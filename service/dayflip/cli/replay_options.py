@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from dayflip.cli.file_options import FILE, options_of, parse, plain_console, show_reading
+from dayflip.experiments.config import Config
 from dayflip.planning.plan import Goal
 from dayflip.tables.layout import HistoryOptions
 from dayflip_sim.replay import Replay
@@ -30,7 +31,9 @@ def replay_options(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-def read_replay(file: Path, lift: str, history_days: int, days: int, **values: Any) -> Replay:
+def read_replay(
+    file: Path, lift: str, history_days: int, days: int, period: str, carryover: str, **values: Any
+) -> Replay:
     from dayflip.tables.history import read_history
     from dayflip.tables.table import read_table
 
@@ -38,6 +41,7 @@ def read_replay(file: Path, lift: str, history_days: int, days: int, **values: A
     none = lift.strip("+-.0%") == "" and "0" in lift
     share = 0.0 if none else parse(Goal, {"lift": lift}).lift
     options = parse(HistoryOptions, values)
-    config, series, reading = read_history(read_table(file, options), options)
+    setup, series, reading = read_history(read_table(file, options), options)
+    config = Config(**setup.model_dump() | {"period": period, "carryover": carryover})
     show_reading(plain_console(), reading)
     return Replay(config, series, days, history_days, share)

@@ -9,6 +9,7 @@ import numpy as np
 from dayflip.cli.file_options import server_options
 from dayflip.cli.knobs import MARKETS, build, knob_options
 from dayflip.cli.replay_options import read_replay, replay_options
+from dayflip.cli.study_options import switching_options
 from dayflip.design.setup import Design
 from dayflip_sim import traffic
 from dayflip_sim.environments.base import Truth
@@ -34,6 +35,7 @@ def run_options(days: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]
                 default=0,
                 help="Seconds for each day, to watch it on the dashboard.",
             ),
+            switching_options,
             server_options,
         ]
         for option in reversed(options):
@@ -54,13 +56,16 @@ def add_market(name: str) -> None:
         id_: str | None,
         design: Design,
         pace: float,
+        period: str,
+        carryover: str,
         url: str | None,
         key: str | None,
         **knobs: str,
     ) -> None:
         market = build(kind, knobs)
         with traffic.connect(url, key) as client:
-            run = traffic.start(client, name, market, days, seed, design=design, id=id_)
+            options = {"id": id_, "design": design, "period": period, "carryover": carryover}
+            run = traffic.start(client, name, market, days, seed, **options)
             traffic.play([run], days, pace)
             traffic.print_results([(run.result(), market.truth())])
 

@@ -10,7 +10,7 @@ import click
 from dayflip.cli import study_ope
 from dayflip.cli.knobs import MARKETS, build, flag, knob_options
 from dayflip.cli.replay_options import read_replay, replay_options
-from dayflip.cli.study_options import study_options
+from dayflip.cli.study_options import CARRYOVER_HELP, PERIOD_HELP, study_options, switching_options
 from dayflip_sim import published, studies
 from dayflip_sim.designs import DESIGNS, PAPER_DESIGNS, Setting
 
@@ -52,6 +52,20 @@ def add_study(
         help="Days an arm. Unless set, a quarter of the days in the paper's designs and 4 in ours.",
     )
     @click.option(
+        "--period",
+        multiple=True,
+        default=grid.get("period", ["1d"]),
+        show_default=True,
+        help=PERIOD_HELP,
+    )
+    @click.option(
+        "--carryover",
+        multiple=True,
+        default=grid.get("carryover", ["0"]),
+        show_default=True,
+        help=CARRYOVER_HELP,
+    )
+    @click.option(
         "--design",
         type=click.Choice(list(DESIGNS)),
         multiple=True,
@@ -77,8 +91,8 @@ def add_study(
         for values in product(*map(dict.fromkeys, axes.values())):
             point = dict(zip(axes, values, strict=True))
             labels = {flag(key)[2:]: str(point[key]) for key in shown}
-            days, burn_in = point.pop("days"), point.pop("burn_in", None)
-            settings.append((labels, Setting(build(kind, point), days, burn_in)))
+            run = {key: point.pop(key) for key in Setting._fields if key in point}
+            settings.append((labels, Setting(build(kind, point), **run)))
         rows = studies.compare(settings, list(dict.fromkeys(design)), runs, seed, workers)
         (studies.print_wide if wide else studies.print_rows)(f"{title}, {runs} runs", rows)
         if len(rows) > 1:
@@ -98,6 +112,7 @@ def add_study(
     show_default=True,
     help="Days in a run; may be repeated.",
 )
+@switching_options
 @study_options
 @replay_options
 def replay(
@@ -142,5 +157,23 @@ add_study("dispatch", "dispatch", COMPARED, drivers=published.FLEETS, days=publi
 add_study("city", "city", COMPARED, days=(7, 10))
 add_study(
     "carry-over", "carry-over", ("dayflip", "unpaired"), turns_at=(16, 0, 3), washout=(0, 3, 6)
+)
+add_study(
+    "dispatch-periods",
+    "dispatch",
+    ("dayflip",),
+    "Switching within the day on dispatch, whose step is 72 minutes",
+    period=("144m", "6h", "12h", "1d"),
+    carryover=("0", "144m", "6h", "12h"),
+    days=(28,),
+)
+add_study(
+    "city-periods",
+    "city",
+    ("dayflip",),
+    "Switching within the day in the city",
+    period=("1h", "2h", "5h", "1d"),
+    carryover=("0", "1h", "2h", "4h"),
+    days=(28,),
 )
 command.add_command(study_ope.command)

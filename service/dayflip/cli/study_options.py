@@ -1,4 +1,4 @@
-"""The options that every Monte Carlo study takes."""
+"""The options that simulations and Monte Carlo studies share."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,6 +7,8 @@ from typing import Any
 import click
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
+PERIOD_HELP = "How long a market keeps one arm, such as 2h or 1d, or auto."
+CARRYOVER_HELP = "The carry-over that the experiment states, such as 0 or 1h. It need not be true."
 
 
 def _writable_plot(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
@@ -24,6 +26,13 @@ plot_option = click.option(
     callback=_writable_plot,
     help="Also draw the result, to a .png, .svg or .pdf file.",
 )
+
+
+def switching_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Add `period` and `carryover`."""
+    period = click.option("--period", default="1d", show_default=True, help=PERIOD_HELP)
+    carryover = click.option("--carryover", default="0", show_default=True, help=CARRYOVER_HELP)
+    return period(carryover(function))
 
 
 def study_options(function: Callable[..., Any]) -> Callable[..., Any]:

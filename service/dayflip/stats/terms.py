@@ -22,7 +22,6 @@ PRIORS = {
     "holiday": 6.0,
     "holiday noise": 4.0,
     "year-end drift": 2.5,
-    "year-end noise": 2.5,
     "break after history": 0.5,
     "covariate": 1.2,
     "yesterday's covariate": 0.2,
@@ -147,9 +146,8 @@ def _calendar_terms(calendar: Calendar) -> list[Term]:
         Term("noise by kind of day", FLEETING, weekend),
         Term("noise by kind of day", FLEETING, 1 - weekend),
         Term("holiday", FIXED, holiday),
-        Term("holiday noise", FLEETING, holiday),
+        Term("holiday noise", FLEETING, np.maximum(holiday, year_end)),
         Term("year-end drift", FAST, year_end),
-        Term("year-end noise", FLEETING, year_end),
     ]
 
 

@@ -1,4 +1,4 @@
-"""A market that breaks the method's main assumption: a day's policy lingers into the next."""
+"""An hourly market in which a policy takes time to act, and lingers after a switch."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -14,7 +14,7 @@ from dayflip_sim.environments.base import Day, Environment, Policy, Trajectory, 
 HOURS, QUIETEST = 24, 4
 # Averages 100, from 5 at the quietest hour to 195 twelve hours later.
 DEMAND: Floats = 100 - 95 * np.cos(2 * np.pi * (np.arange(HOURS) - QUIETEST) / HOURS)
-DAY_SD, STEP_SD = 0.02, 0.05
+STEP_SD = 0.05
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,9 @@ class CarryOver(Environment):
     turns_at: int = Field(default=0, ge=0, lt=HOURS, description="The hour at which the day turns.")
     washout: int = Field(
         default=0, ge=0, lt=HOURS, description="Leading hours left out of the result."
+    )
+    day_sd: float = Field(
+        default=0.02, ge=0, le=0.3, description="The noise that a day's hours share, as a share."
     )
 
     def settings(self) -> dict[str, Any]:
@@ -54,7 +57,7 @@ class CarryOver(Environment):
             return {"reward": self.demand * (1 + self.lift * levels) * noise}
 
         while True:
-            noise = rng.normal(1, DAY_SD) * rng.normal(1, STEP_SD, HOURS)
+            noise = rng.normal(1, self.day_sd) * rng.normal(1, STEP_SD, HOURS)
             yield Day(HOURS, {}, partial(play, noise, uptake))
 
     def truth(self) -> Truth:
