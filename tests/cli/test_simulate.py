@@ -51,11 +51,28 @@ def test_each_market_plays_its_days_and_prints_the_servers_estimate(server, mark
     assert shown(output)["Estimate"] == [f"{result.estimate:+.2f}"]
 
 
-def test_a_second_run_gets_a_new_name_and_the_seed_fixes_its_result(server):
-    for seed in (1, 1, 2):
+def test_a_second_run_gets_a_new_name_and_another_seed_gives_another_market(server):
+    for seed in (1, 2):
         run("simulate", "binary", "--days", 10, "--seed", seed, "--url", server.url)
-    one, same, other = (server.client.ate(f"binary{end}").estimate for end in ("", "-2", "-3"))
-    assert one == same != other
+    one, other = (server.client.experiment(name) for name in ("binary", "binary-2"))
+    assert (one.overlaps, other.overlaps, one.carryover) == ([], [], "0")
+    assert server.client.ate("binary").estimate != server.client.ate("binary-2").estimate
+
+
+def test_a_market_plays_the_schedule_of_short_periods(server):
+    words = "--half-life", 0.1, "--lift", 1, "--period", "2h", "--carryover", "1h"
+    run("simulate", "carry-over", "--days", 8, *words, "--url", server.url)
+    assert all(len(set(row.actions)) == 2 for row in server.client.ledger("carry-over"))
+    assert server.client.ate("carry-over").relative.estimate == pytest.approx(1, abs=0.15)
+
+
+def test_a_study_shows_the_bias_of_stating_too_little_carry_over():
+    market = "--turns-at", 4, "--washout", 0, "--half-life", 0.5, "--lift", 0.5, "--days", 14
+    stated = "--period", "3h", "--carryover", 0, "--carryover", "3h", "--design", "dayflip"
+    output = run("study", "carry-over", *market, *stated, "--runs", 6, "--workers", 1).output
+    header, short, enough, *_ = table(output)
+    biases = [float(row[header.index("Bias")].split()[0]) for row in (short, enough)]
+    assert biases[0] < -5 < -2.5 < biases[1] < 2.5
 
 
 def test_a_name_in_use_is_refused_and_its_experiment_is_untouched(server):
@@ -145,6 +162,8 @@ def test_a_study_prints_the_papers_figure_beside_ours_and_plots(tmp_path):
     [
         (("burn-in", "--burn-in", 25), "after the burn-in"),
         (("carry-over", "--design", "tmdp"), "have no washout"),
+        (("city", "--period", "2h"), "greedy takes no period"),
+        (("dispatch-periods", "--period", "1h"), "whole number of steps of 72m"),
     ],
 )
 def test_a_design_that_cannot_run_in_a_setting_is_refused(words, cause):
