@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dayflip.client import AsyncClient, Client
+    from dayflip.planning.source import plan
     from dayflip.standalone.analyze import analyze
 
-__all__ = ["AsyncClient", "Client", "analyze"]
+__all__ = ["AsyncClient", "Client", "analyze", "plan"]
 
 # Each is imported when it is first used, so that a dispatcher's client does not load SciPy.
 _HOMES = {
     "AsyncClient": "dayflip.client",
     "Client": "dayflip.client",
     "analyze": "dayflip.standalone.analyze",
+    "plan": "dayflip.planning.source",
 }
 
 

@@ -8,8 +8,8 @@ from fastapi import Query, Request
 from dayflip.api.files import within_limits
 from dayflip.api.routing import Reader, Service, new_router, open_to_limited_keys
 from dayflip.api.uploads import TABLES_BODY, Upload, uploaded
-from dayflip.planning.plan import Goal, Plan, make_plan
-from dayflip.tables.layout import MAX_CELLS, MAX_UPLOAD, HistoryOptions, Reading
+from dayflip.planning.goal import PlanOptions, PlanReply
+from dayflip.tables.layout import MAX_CELLS, MAX_UPLOAD
 
 MAX_WORK = 300_000
 """Market-days replayed: about a minute."""
@@ -17,30 +17,21 @@ MAX_WORK = 300_000
 router = new_router("files")
 
 
-class PlanQuery(HistoryOptions, Goal):
-    pass
-
-
-class PlanReply(Plan):
-    reading: Reading
-
-
 @router.post("/plan", max_body_size=MAX_UPLOAD, openapi_extra=TABLES_BODY)
 @open_to_limited_keys
 async def plan(
-    query: Annotated[PlanQuery, Query()], request: Request, service: Service, caller: Reader
+    query: Annotated[PlanOptions, Query()], request: Request, service: Service, caller: Reader
 ) -> PlanReply:
-    """How many days a test needs, by replaying a history file. Nothing is stored.
+    """How many days a test needs, and at which period, by replaying a history file. Nothing is stored.
 
-    A year of one market takes about ten seconds. In a URL, a lift of 3% is `0.03` or `3%25`.
+    A year of one market takes about 15 seconds. In a URL, a lift of 3% is `0.03` or `3%25`.
     """
     return await within_limits(service, partial(_plan, await uploaded(request), query))
 
 
-def _plan(upload: Upload, query: PlanQuery) -> PlanReply:
-    from dayflip.tables.events.history import read_any_history
+def _plan(upload: Upload, query: PlanOptions) -> PlanReply:
+    from dayflip.planning.source import plan_source
     from dayflip.tables.sources import Source
 
     source = Source(upload.file, query, max_cells=MAX_CELLS)
-    config, series, reading = read_any_history(source, query, upload.covariate_table)
-    return PlanReply(**dict(make_plan(config, series, query, max_work=MAX_WORK)), reading=reading)
+    return plan_source(source, query, upload.covariate_table, max_work=MAX_WORK)

@@ -18,7 +18,8 @@ from dayflip.cli.file_options import (
     show_reading,
 )
 from dayflip.cli.study_options import plot_option
-from dayflip.planning.plan import Goal, Plan, make_plan
+from dayflip.planning.goal import Alternative, Goal, Plan
+from dayflip.planning.plan import make_plan
 from dayflip.tables.events.history import read_any_history
 from dayflip.tables.layout import HistoryOptions
 from dayflip.tables.sources import Source
@@ -35,7 +36,7 @@ def command(file: Path, plot: Path | None, as_json: bool, **values: Any) -> None
     """Work out how many days a test needs, by replaying the history in FILE.
 
     FILE is CSV, Parquet or xlsx with one row a step: a timestamp, the reward, then any covariates.
-    No server is needed.
+    With --carryover it compares periods too. No server is needed.
     """
     goal, options = parse(Goal, values), parse(HistoryOptions, values)
     with reading_bar() as progress:
@@ -72,7 +73,25 @@ def _show(console: Console, plan: Plan) -> None:
         table.add_row(str(row.days), *ours, lift(row.plain_detectable), f"{row.plain_power:.0%}")
     console.print(table)
     console.print(
-        f"From {plan.runs} replays a row within {plan.first} to {plan.last}, each after"
-        f" {plan.history_days} days of history."
+        f"From {plan.runs} replays a row in periods of {plan.period}, each after"
+        f" {plan.history_days} days of history. They used {plan.days_used} of the file's"
+        f" {plan.days_in_file} days, from {plan.first} to {plan.last}."
     )
+    if len(plan.periods) > 1:
+        _compare(console, plan, "Other periods", plan.periods)
+    _compare(console, plan, "What carry-over costs, each at its best period", plan.carryovers)
     console.print(plan.sentence, style="bold")
+
+
+def _compare(console: Console, plan: Plan, title: str, rows: list[Alternative]) -> None:
+    table = figures("Carry-over", "Period", "Days\nneeded", "Standard\nerror", "")
+    for row in rows:
+        table.add_row(
+            row.carryover or "not stated",
+            row.period,
+            str(row.days_needed or "too many"),
+            "-" if row.error is None else f"{row.error:.2f}x",
+            "this plan" * ((row.carryover, row.period) == (plan.carryover, plan.period)),
+        )
+    console.print(f"\n{title}:")
+    console.print(table)

@@ -8,7 +8,7 @@ import click
 
 from dayflip.cli.file_options import FILE, options_of, parse, plain_console, show_reading
 from dayflip.experiments.config import Config
-from dayflip.planning.plan import Goal
+from dayflip.planning.goal import Goal
 from dayflip.tables.layout import HistoryOptions
 from dayflip_sim.replay import Replay
 

@@ -12,7 +12,7 @@ from dayflip.experiments.assignments import LedgerRow
 from dayflip.experiments.records import Timeline
 
 if TYPE_CHECKING:
-    from dayflip.planning.plan import Plan
+    from dayflip.planning.goal import Plan
 
 
 class ResultCalls(BaseCalls):
@@ -45,7 +45,7 @@ class ResultCalls(BaseCalls):
     def plan(self, /, source: Frame | str | Path | bytes, **options: Any) -> Steps["Plan"]:
         """How long a test needs, from a frame or file of history, with the route's options."""
         # Its module loads SciPy, which a dispatcher should not pay for.
-        from dayflip.planning.plan import Plan
+        from dayflip.planning.goal import Plan
 
         sent = {"params": query_of(options), "content": upload_of(source), "timeout": FILE_SECONDS}
         return self._call(Plan, "POST", "/plan", **sent)

@@ -72,10 +72,9 @@ def read_state(
     return np.where(np.abs(values) < MIN_MAGNITUDE, 0.0, values)
 
 
-def named(setup: Setup, trajectory: Floats, lift: float = 0.0) -> Columns:
-    """A trajectory's columns by name, with the reward multiplied by 1 + `lift`."""
-    columns = dict(zip(setup.columns, trajectory, strict=True))
-    return columns | {setup.reward: trajectory[0] * (1 + lift)}
+def named(setup: Setup, trajectory: Floats) -> Columns:
+    """A trajectory's columns by name."""
+    return dict(zip(setup.columns, trajectory, strict=True))
 
 
 def rearranged(trajectory: Floats, old: Sequence[str], new: Sequence[str]) -> Floats:

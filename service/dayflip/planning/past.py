@@ -8,7 +8,7 @@ import numpy as np
 
 from dayflip.analysis.panel import Panel
 from dayflip.analysis.randomisation import of_rhythm
-from dayflip.design.periods import Rhythm, switching
+from dayflip.design.periods import Rhythm, rhythm_of, switching
 from dayflip.design.setup import Setup
 from dayflip.design.trajectory import Series, aligned, mostly_missing
 from dayflip.errors import InvalidError
@@ -59,7 +59,7 @@ class Past:
 
     def under(self, **settings: Any) -> Self:
         """The same days with other settings, which must keep the columns."""
-        return replace(self, setup=self.setup.model_copy(update=settings))
+        return replace(self, setup=Setup(**self.setup.model_dump() | settings))
 
     def replay(
         self,
@@ -76,10 +76,18 @@ class Past:
         The second arm multiplies the reward by 1 + `lift`, and any others do nothing. Arms have
         equal shares, which is what the allocation gives arms that are equally noisy.
         """
-        arms, markets = len(self.setup.arms), len(self.usable)
-        drawn = np.zeros((markets, history + days, rhythm.periods_a_day), dtype=np.int64)
-        drawn[:, history:] = _draw(rhythm, arms, markets, days, rng)
-        market, offset = np.nonzero(self.usable[:, start - history : start + days])
+        drawn = _draw(rhythm, len(self.setup.arms), len(self.usable), days, rng)
+        return self._panel(rhythm, start, history, drawn, lift)
+
+    def latest(self, history: int) -> Panel:
+        """The last days, as the history of a test that has yet to start."""
+        undrawn = np.zeros((len(self.usable), 0, 1), dtype=np.int64)
+        daily = rhythm_of(self.setup, "1d")
+        return self._panel(daily, len(self), min(history, len(self)), undrawn, 0.0)
+
+    def _panel(self, rhythm: Rhythm, start: int, history: int, drawn: Ints, lift: float) -> Panel:
+        arms, drawn = len(self.setup.arms), np.pad(drawn, [(0, 0), (history, 0), (0, 0)])
+        market, offset = np.nonzero(self.usable[:, start - history :][:, : drawn.shape[1]])
         live, anchor = offset >= history, self.first.toordinal() + start
         dates = anchor + offset - history
         randomisation = of_rhythm(

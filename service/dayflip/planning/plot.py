@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from dayflip.planning.plan import Plan
+from dayflip.planning.goal import Plan
 
 
 def save_plot(plan: Plan, path: Path) -> None:
@@ -32,7 +32,10 @@ def save_plot(plan: Plan, path: Path) -> None:
             axes.text(needed, lift, f"\n{needed} days\n", color=color, ha="center", va=side)
     axes.axhline(lift, color="0.4", linewidth=1, linestyle="--", label=f"{lift:g}% lift")
     axes.set(xscale="log", yscale="log", xlabel="Days (dotted: extrapolated)")
-    axes.set(title=f"Smallest lift found with {plan.power:.0%} power", ymargin=0.15)
+    axes.set(
+        title=f"Smallest lift found with {plan.power:.0%} power, periods of {plan.period}",
+        ymargin=0.15,
+    )
     for axis, unit in ((axes.xaxis, ""), (axes.yaxis, "%")):
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axis.set_major_formatter(f"{{x:g}}{unit}")
