@@ -19,15 +19,16 @@ from dayflip.stats.arrays import Floats, Ints, divide
 class Measures:
     """Makes a panel's measures, and scores each column once however many use it."""
 
-    def __init__(self, panel: Panel) -> None:
-        self.panel = panel
+    def __init__(self, panel: Panel, *, detail: bool = True) -> None:
+        """Without `detail` the reward has no `lasting` and no breakdowns, which saves time."""
+        self.panel, self._detail = panel, detail
         self.scorer: Scorer = (DayScorer if panel.randomisation.whole_days else StepScorer)(panel)
         self._columns: dict[tuple[str, bool], Scored] = {}
 
     @cached_property
     def reward(self) -> "Measure":
         setup = self.panel.setup
-        return self.of(setup.reward, setup.per, setup.direction, detail=True)
+        return self.of(setup.reward, setup.per, setup.direction, detail=self._detail)
 
     @cached_property
     def metrics(self) -> list["Measure"]:
@@ -53,7 +54,7 @@ class Measures:
 
     def _column(self, column: str, detail: bool) -> Scored:
         setup = self.panel.setup
-        detail |= column in (setup.reward, setup.per)
+        detail |= self._detail and column in (setup.reward, setup.per)
         if (column, detail) not in self._columns:
             steps = self.panel.reported(column)
             self._columns[column, detail] = self.scorer.score(steps, None, detail=detail)
