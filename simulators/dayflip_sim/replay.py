@@ -18,7 +18,7 @@ from dayflip_sim.environments.base import Day, Policy, Trajectory
 
 @dataclass(frozen=True)
 class Replay:
-    """The second arm multiplies the real reward by 1 + `lift`, so that is the true relative effect."""
+    """The second arm multiplies the real reward by 1 + `lift`, its true relative effect."""
 
     config: Setup
     series: Series

@@ -39,8 +39,10 @@ def test_the_demo_plays_stays_up_and_leaves_nothing_behind(tmp_path):
             process.terminate()
     figures = shown("".join(lines))
     assert figures["Estimate"][0] == f"{served['estimate']:+.2f}"
-    for estimate, truth in zip(figures["Estimate"], figures["Truth"], strict=True):
+    for estimate, truth in zip(figures["Estimate"][:3], figures["Truth"], strict=False):
         assert float(estimate) == pytest.approx(float(truth.split()[0]), abs=1.5)
+    verdicts = dict(line.split(": ")[:2] for line in lines if re.match("(hourly|daily): ", line))
+    assert (verdicts["hourly"], verdicts["daily"]) == ("Ship", "Keep going")
     assert float(figures["Chance of treatment next"][1]) == pytest.approx(0.8, abs=0.08)
     assert process.returncode == 0
     assert list(tmp_path.rglob("*")) == [scratch]

@@ -22,7 +22,7 @@ router = new_router("files")
 async def plan(
     query: Annotated[PlanOptions, Query()], request: Request, service: Service, caller: Reader
 ) -> PlanReply:
-    """How many days a test needs, and at which period, by replaying a history file. Nothing is stored.
+    """How many days a test needs, and at which period, from a history file. Nothing is stored.
 
     A year of one market takes about 15 seconds. In a URL, a lift of 3% is `0.03` or `3%25`.
     """

@@ -42,6 +42,6 @@ def read_replay(
     share = 0.0 if none else parse(Goal, {"lift": lift}).lift
     options = parse(HistoryOptions, values)
     setup, series, reading = read_history(read_table(file, options), options)
-    config = Config(**setup.model_dump() | {"period": period, "carryover": carryover})
+    config = Config.model_validate(setup.model_dump() | {"period": period, "carryover": carryover})
     show_reading(plain_console(), reading)
     return Replay(config, series, days, history_days, share)

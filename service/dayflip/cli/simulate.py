@@ -22,7 +22,7 @@ def command() -> None:
 
 def run_options(days: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        options = [
+        options: list[Callable[..., Any]] = [
             click.option("--days", type=click.IntRange(1, 10_000), default=days, show_default=True),
             click.option("--seed", type=click.IntRange(0, 2**63), default=0, show_default=True),
             click.option("--id", "id_", help="The new experiment's name.  [default: the market's]"),

@@ -20,7 +20,7 @@ from dayflip.stats.arrays import Floats, divide
 from dayflip.stats.intervals import shared_level
 
 DAYS = 28
-FEWER_RUNS = 5
+FEWER_RUNS = 3
 """A standard error varies far less than an error does, so it needs fewer runs by this factor."""
 FEWEST_RUNS = 4
 CARRYOVERS = 0, 60, 180, MINUTES_A_DAY

@@ -5,6 +5,7 @@ from datetime import date, timedelta
 from typing import Any, Self
 
 import numpy as np
+from pydantic import ValidationError
 
 from dayflip.analysis.panel import Panel
 from dayflip.analysis.randomisation import of_rhythm
@@ -59,7 +60,13 @@ class Past:
 
     def under(self, **settings: Any) -> Self:
         """The same days with other settings, which must keep the columns."""
-        return replace(self, setup=Setup(**self.setup.model_dump() | settings))
+        try:
+            return replace(
+                self,
+                setup=Setup(**self.setup.model_dump(include=set(Setup.model_fields)) | settings),
+            )
+        except ValidationError as error:
+            raise InvalidError.of(error.errors()) from None
 
     def replay(
         self,
@@ -79,11 +86,12 @@ class Past:
         drawn = _draw(rhythm, len(self.setup.arms), len(self.usable), days, rng)
         return self._panel(rhythm, start, history, drawn, lift)
 
-    def latest(self, history: int) -> Panel:
-        """The last days, as the history of a test that has yet to start."""
+    def stretches(self, days: int, most: int) -> list[Panel]:
+        """Spread from the last days to the first, each the history of a test yet to start."""
         undrawn = np.zeros((len(self.usable), 0, 1), dtype=np.int64)
-        daily = rhythm_of(self.setup, "1d")
-        return self._panel(daily, len(self), min(history, len(self)), undrawn, 0.0)
+        daily, days = rhythm_of(self.setup, "1d"), min(days, len(self))
+        ends = np.linspace(len(self), days, min(len(self) // days, most), dtype=int).tolist()
+        return [self._panel(daily, end, days, undrawn, 0.0) for end in ends]
 
     def _panel(self, rhythm: Rhythm, start: int, history: int, drawn: Ints, lift: float) -> Panel:
         arms, drawn = len(self.setup.arms), np.pad(drawn, [(0, 0), (history, 0), (0, 0)])
@@ -124,8 +132,8 @@ def _too_short(setup: Setup, series: Series, usable: int, kept: int) -> InvalidE
     )
     if discarded := dates_in(series) - usable:
         problem += (
-            f" {discarded} of the file's {discarded + usable} days were discarded, because they lack"
-            f" over half of their {setup.steps} steps. If a step without a row had no sales, send"
-            " it as 0. Otherwise set `steps` lower, with `combine`."
+            f" {discarded} of the file's {discarded + usable} days were discarded, because they"
+            f" lack over half of their {setup.steps} steps. If a step without a row had no sales,"
+            " send it as 0. Otherwise set `steps` lower, with `combine`."
         )
     return InvalidError(problem)

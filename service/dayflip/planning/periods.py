@@ -45,9 +45,14 @@ def choose_rhythm(setup: Setup, history: Sequence[Day]) -> Rhythm:
     return best_rhythm(panel)
 
 
-def best_rhythm(history: Panel) -> Rhythm:
-    """The one whose interval would be narrowest; with too little history, a rule of thumb."""
-    setup, variances = history.setup, daily_variances(history)
+def best_rhythm(*stretches: Panel) -> Rhythm:
+    """The one whose interval would be narrowest; with too little history, a rule of thumb.
+
+    A plan gives several stretches of one history, so that no one season decides.
+    """
+    setup, found = stretches[0].setup, [one for one in map(daily_variances, stretches) if one]
+    shared = [rhythm for rhythm in candidates(setup) if found and all(rhythm in of for of in found)]
+    variances = {rhythm: sum(of[rhythm] for of in found) for rhythm in shared}
     usual, days = _by_rule(setup), setup.planned_days or USUAL_DAYS
 
     def width(rhythm: Rhythm) -> float:

@@ -16,6 +16,8 @@ from dayflip.stats.arrays import Floats, Ints
 
 SHORTEST = 8
 """Days. A shorter test would not see every weekday."""
+SEASONS = 4
+"""The most stretches of the history on which periods are judged."""
 FEWEST_BLOCKS = 4
 """With fewer, a t interval is too wide to be of use."""
 
@@ -33,12 +35,12 @@ class Trial:
     def of(
         cls, past: Past, goal: Goal, history: int, carryover: str | None, period: str | None
     ) -> Self:
-        """Without a period, it takes the one that `auto` would after the last of these days."""
+        """Without a period, it takes the one that the rule of `auto` finds best on these days."""
         if period in (None, "auto"):
             period = "1d"
             if carryover is not None:
                 stated = past.under(carryover=carryover, period="auto")
-                period = best_rhythm(stated.latest(MOST_DAYS)).duration(stated.setup)
+                period = best_rhythm(*stated.stretches(MOST_DAYS, SEASONS)).duration(stated.setup)
         return cls(past.under(carryover=carryover, period=period), goal, history)
 
     @property
