@@ -138,6 +138,7 @@ class Bench:
         for name in names:
             self.experiment(name, 14, pending=6, history=14)
         assigns = [self.assign(name, 14) for name in names] * 15
+        single = assigns[:1] * len(assigns)
         await unwatched.send(assigns[: len(names)], 4)
         async with Receiver() as receiver:
             self.add_target(receiver, "data.overdue")
@@ -146,10 +147,11 @@ class Bench:
                 rounds = []
                 for _ in range(ROUNDS):
                     with server.paused():
-                        rounds.append([await unwatched.rates(assigns)])
+                        rounds.append([await unwatched.rates(some) for some in (single, assigns)])
                     rounds[-1].append(await server.rates(assigns))
-                off, on = np.swapaxes(rounds, 0, 1)
-                compare("/assign over 1,000 experiments due alerts", on, off, "with --no-watch")
+                one, off, on = np.swapaxes(rounds, 0, 1)
+                compare("/assign over 1,000 experiments", off, one, "over one")
+                compare("  while all are due alerts", on, off, "with --no-watch")
                 sent, started = len(receiver.taken), time.perf_counter()
                 assert not await receiver.heard_of(names, 600)
                 seconds = time.perf_counter() - started

@@ -6,12 +6,13 @@ import shutil
 import socket
 import subprocess
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from tests.markets import day, settings
-from tests.servers import require
+from tests.servers import ThreadServer, require
 
 OFFER = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAEAAEAA\r\n"
 
@@ -53,3 +54,12 @@ def test_every_request_on_a_connection_keeps_its_own_body(server, piece):
         replies = connection.makefile("rb").read().decode()
     assert re.findall(r"HTTP/1.1 (\d+)", replies) == ["200"] * 4
     assert re.findall(r'"day":"(.*?)"', replies) == [str(day(number)) for number in range(4)]
+
+
+def test_an_idle_connection_is_closed_after_keep_alive(sqlite_url):
+    with (
+        closing(ThreadServer(sqlite_url, keep_alive=1)) as server,
+        socket.create_connection(("127.0.0.1", server.port), timeout=4) as connection,
+    ):
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert connection.makefile("rb").read().endswith(b'{"status":"ok"}')

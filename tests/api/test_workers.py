@@ -3,18 +3,21 @@
 import asyncio
 import json
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from threading import Event
 
 import pytest
 
+from dayflip.api import cache as cache_module
 from dayflip.api import service
 from dayflip.api.cache import Cache
 from dayflip.api.pools import Budget, Processes, Threads
 from dayflip.errors import UnavailableError
-from dayflip.experiments import observing, reading
+from dayflip.experiments import lifecycle, observing, reading
 from dayflip.experiments.records import Page
+from dayflip.storage.database import Database
 from tests.markets import assert_problem, columns, day, play, settings
 from tests.servers import ThreadServer
 
@@ -47,6 +50,24 @@ def test_a_value_is_loaded_once_until_it_is_old_forgotten_or_not_good_enough():
         assert await cache.get("a", 60, source.load) == 5
 
     asyncio.run(run())
+
+
+def test_one_query_renews_the_experiments_that_have_not_changed(server, monkeypatch):
+    names, loads, load = ["first", "same", "stopped"], [], reading.experiment
+    for name in names:
+        server.client.create(settings(name))
+        server.client.experiment(name)
+    with closing(Database(server.database_url)) as elsewhere:
+        lifecycle.stop(elsewhere, "stopped", "another worker")
+    monkeypatch.setattr(
+        reading, "experiment", lambda *given: loads.append(given[1]) or load(*given)
+    )
+    # Every value ages by an hour, and nothing more while the test runs.
+    later = time.monotonic() + 3600
+    for module in (cache_module, service):
+        monkeypatch.setattr(module, "monotonic", lambda: later)
+    statuses = [server.client.experiment(name).status for name in names]
+    assert (statuses, loads) == (["running", "running", "stopped"], ["first", "stopped"])
 
 
 def test_the_cache_keeps_to_its_budget_and_still_holds_an_outsize_value():

@@ -41,9 +41,11 @@ def test_a_backup_of_a_running_server_restores_results_and_future_draws(
 
 
 def test_what_would_be_live_again_is_listed_and_must_be_confirmed(server, tmp_path):
-    for name in ("kept", "since stopped", "long over"):
+    for name in ("kept", "since stopped", "long over", "shipped"):
         server.client.create(settings(name))
     server.client.stop("long over", immediate=True)
+    server.http.post("/experiments/shipped/stop", json={"immediate": True, "serve": "treatment"})
+    assert server.http.post("/experiments/shipped/archive").is_success
     kept, leaked = server.new_key(name="kept"), server.new_key(name="leaked")
     backup, url = tmp_path / "backup", f"sqlite:///{tmp_path}/restored.db"
     run(server.database_url, "backup", backup)
@@ -51,6 +53,7 @@ def test_what_would_be_live_again_is_listed_and_must_be_confirmed(server, tmp_pa
         asked = run(url, "restore", backup, answer=answer)
         assert asked.exit_code == 1
     assert "experiment since stopped: running" in asked.output
+    assert "experiment shipped: serving treatment" in asked.output
     assert "long over" not in asked.output
     [key_id] = [line.split()[1][:-1] for line in asked.output.splitlines() if "leaked" in line]
     assert "no experiment 'typo'" in run(url, "restore", backup, "--stop", "typo", "--yes").output

@@ -3,8 +3,12 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import psycopg
 import pytest
 
+from dayflip.errors import UnavailableError
+from dayflip.storage.database import Database
+from dayflip.storage.schema import migrate
 from tests.markets import assert_problem, day, play, settings
 from tests.servers import ThreadServer, free_port
 
@@ -60,3 +64,21 @@ def test_another_encoding_keeps_a_name_or_refuses_it(postgres, encoding, status)
         assert server.http.post("/experiments", json=settings("Łódź")).status_code == status
         names = {one.id for one in server.client.experiments()}
         assert names == ({"Orléans", "Łódź"} if status == 201 else {"Orléans"})
+
+
+def test_it_can_live_in_a_schema_of_its_own(postgres_url):
+    with psycopg.connect(postgres_url) as other:
+        other.execute("CREATE TABLE experiments (id text); CREATE SCHEMA dayflip")
+    with closing(ThreadServer(f"{postgres_url}?options=-csearch_path%3Ddayflip")) as server:
+        server.client.create(settings())
+        play(server.client, [0])
+
+
+def test_a_pooled_session_that_turns_read_only_is_replaced(postgres_url):
+    with closing(Database(postgres_url)) as database:
+        migrate(database)
+        with database.write() as connection:
+            connection.exec_driver_sql("SET default_transaction_read_only = on")
+        with pytest.raises(UnavailableError):
+            database.ping()
+        database.ping()

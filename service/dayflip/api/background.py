@@ -17,7 +17,7 @@ GIVE_WAY = 19
 """A busy worker rests for this many times the length of each job, so requests keep 95% of it."""
 SENDING = 0.005
 """About the seconds of work in sending one alert. The rest of its time is spent waiting."""
-BUSY = 300
+BUSY = 50
 """Requests a second above which a worker is busy."""
 
 

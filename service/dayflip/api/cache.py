@@ -69,6 +69,13 @@ class Cache(Generic[V]):
                 return entry.known[1]
         return await asyncio.shield(task)
 
+    def renew(self, still_holds: Callable[[V], bool], as_of: float) -> None:
+        """Count each value that is known to have held at the moment `as_of` as loaded then."""
+        for entry in list(self._entries.values()):
+            known = entry.known
+            if known and known[0] == entry.started < as_of and still_holds(known[1]):
+                entry.started, entry.known = as_of, (as_of, known[1])
+
     def expire(self, key: Hashable) -> None:
         """Load it again for the next caller, but keep the value in case of an outage."""
         if entry := self._entries.get(key):

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Hashable
 from datetime import UTC, date, datetime
 from functools import partial
+from time import monotonic
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from cachetools import LRUCache
@@ -65,6 +66,7 @@ class ExperimentService:
             self._writes, partial(record_each, self.database)
         )
         self._experiments = Cache[Experiment](CONFIG_BUDGET, lambda one: config_weight(one.config))
+        self._renewed_at = 0.0
         self._answers: LRUCache[Hashable, DayAnswers] = LRUCache(ANSWERS_BUDGET, DayAnswers.weight)
         self._overlaps = Cache[Hashable](2000, lambda _: 1)
         self._changes = 0
@@ -115,6 +117,7 @@ class ExperimentService:
         self, name: str, min_version: int = 0, *, through_outage: bool = False
     ) -> Experiment:
         async def load() -> Experiment:
+            await self._renew_unchanged()
             return await self.lookups.run(reading.experiment, self.database, name)
 
         if through_outage:
@@ -129,6 +132,14 @@ class ExperimentService:
                 "min_version",
             )
         return found
+
+    async def _renew_unchanged(self) -> None:
+        """One query for all, where a thousand experiments would each ask twice a second."""
+        now = monotonic()
+        if now - self._renewed_at > FRESH / 2:
+            self._renewed_at = now
+            versions = await self.lookups.run(reading.versions, self.database)
+            self._experiments.renew(lambda one: versions.get(one.id) == one.version, now)
 
     async def assign(
         self,

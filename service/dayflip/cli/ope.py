@@ -101,7 +101,7 @@ def command(file: Path, target: str, baseline: str | None, as_json: bool, **give
     del table, source
     outcome = report.compare(log, policy, other) if baseline else report.evaluate(log, policy)
     if as_json:
-        plain_console().print_json(data=outcome.to_dict())
+        plain_console().print_json(data=outcome.to_dict(), ensure_ascii=True)
     else:
         _show(plain_console(), outcome)
 

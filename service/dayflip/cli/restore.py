@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -55,10 +56,11 @@ def command(
 
 
 def _live(copy: Database) -> list[str]:
-    experiments, _ = reading.experiments(copy, 0, sys.maxsize)
+    # An archived experiment still serves its rollout.
+    pages = (reading.experiments(copy, 0, sys.maxsize, archived=one)[0] for one in (False, True))
     live = [
         f"experiment {one.id}: {f'serving {one.serve}' if one.serve else 'running'} (--stop)"
-        for one in experiments
+        for one in chain(*pages)
         if one.serve or not one.stopped_at
     ]
     live += (

@@ -48,6 +48,11 @@ def info(database: Database, experiment: Experiment) -> ExperimentInfo:
         return _info(Stored(connection, experiment))
 
 
+def versions(database: Database) -> dict[str, int]:
+    with database.connect() as connection:
+        return queries.experiment_versions(connection)
+
+
 def experiments(
     database: Database,
     offset: int,

@@ -70,6 +70,11 @@ def experiment(connection: sa.Connection, name: str) -> Row | None:
     return connection.execute(_EXPERIMENT, {"experiment": name}).first()
 
 
+def experiment_versions(connection: sa.Connection) -> dict[str, int]:
+    rows = connection.execute(sa.select(experiments.c.id, experiments.c.version)).all()
+    return dict(rows)
+
+
 def next_version(connection: sa.Connection, name: str) -> Row | None:
     """Bump the version, which also locks the experiment against every other writer."""
     # Two statements, since SQLite has RETURNING only from 3.35.
