@@ -60,8 +60,9 @@ def test_periods_may_follow_elapsed_time_through_a_clock_change(start, design, p
     assert result.setup.timezone == NEW_YORK
     local = frame.assign(time=frame.time.dt.tz_localize(None))
     in_utc = frame.assign(time=frame.time.dt.tz_convert("UTC"))
-    for same in (local, in_utc):
-        assert analyze(same, design, period=period, timezone=NEW_YORK).estimate == result.estimate
+    for same in (local, in_utc, pd.concat([local.assign(market=name) for name in "ab"])):
+        found = analyze(same, design, period=period, timezone=NEW_YORK)
+        assert found.markets[-1].estimate == pytest.approx(result.estimate)
 
 
 @pytest.mark.parametrize("start", ["2026-03-01", "2026-10-25"])

@@ -37,10 +37,15 @@ def read_rows(table: Table, options: Options, columns: list[str]) -> Rows:
     times, time_columns, market, groups, zones = locate(table, options, columns)
     wall, instants = np.empty((2, len(table)), dtype=np.int64)
     begun = np.ones(len(table), dtype=bool)
-    for name, rows in groups.items():
-        wall[rows], instants[rows] = _clocks(times.gather(rows), zones[name])
+    for zone in set(zones.values()):
+        markets = [rows for name, rows in groups.items() if zones[name] == zone]
+        rows = np.concatenate(markets)
+        wall[rows], instants[rows] = _clocks(times.gather(rows), zone)
         if options.start:
-            begun[rows] = wall[rows] >= _clocks(_moment(options.start), zones[name])[0]
+            begun[rows] = wall[rows] >= _clocks(_moment(options.start), zone)[0]
+        # Only the order of a market's own rows tells the two passes through an hour apart.
+        for own in markets if is_local(times) and np.ptp((wall - instants)[rows]) else ():
+            instants[own] = _clocks(times.gather(own), zone)[1]
     labels = table.text(options.arm).set(pl.Series(~begun), None)
     arms = read_arms(labels, instants, options.baseline)
     values = np.array([_numbers(table, column) for column in columns])
