@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from dayflip.analysis.panel import Panel
 from dayflip.analysis.scores import Detail, Scored, Scores, day_parts
@@ -159,7 +158,8 @@ class _Market:
 
         def missed(shapes: Floats) -> Floats:
             """(shapes, other arms, days), from a fit of (ranges, shapes) blends of the lags."""
-            turn = block_diag(*[shapes] * arms, np.eye(1))
+            turn = np.zeros((arms * ranges + 1, arms * shapes.shape[1] + 1))
+            turn[:-1, :-1], turn[-1, -1] = np.kron(np.eye(arms), shapes), 1
             values = volume * jackknife(turn.T @ products @ turn)
             return np.asarray(values.reshape(days, arms, -1).transpose(2, 1, 0))
 

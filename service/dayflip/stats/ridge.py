@@ -18,10 +18,10 @@ class Regression(NamedTuple):
     influence: Floats
     """(days, columns): how far the coefficients would fall without each day, to first order."""
 
-    def pseudo_values(self, functions: Floats) -> Floats:
-        """(functions, days): jackknife values, whose mean is a linear function of the fit."""
+    def pseudo_values(self) -> Floats:
+        """(days, columns): the jackknife's values, whose mean is the fit."""
         spread = self.influence - self.influence.mean(0)
-        return np.asarray(functions @ (self.coefficients + (len(spread) - 1) * spread).T)
+        return np.asarray(self.coefficients + (len(spread) - 1) * spread)
 
 
 def regress(columns: Floats, weighted: Floats, groups: Ints, days: int) -> Regression:

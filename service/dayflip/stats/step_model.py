@@ -14,7 +14,7 @@ from dayflip.stats.calendar import Calendar
 from dayflip.stats.expected import Expected, usual
 from dayflip.stats.noise import Noise
 from dayflip.stats.profile import fill_steps
-from dayflip.stats.ridge import FREE, regress
+from dayflip.stats.ridge import FREE, Regression, regress
 from dayflip.stats.switches import Grid
 from dayflip.stats.terms import ABSURD
 
@@ -24,8 +24,10 @@ KNOTS = np.array([-1.5, 0, 1.5, 3])
 """Where a covariate's bumps lie, in standard deviations from its mean."""
 BY_HOUR, COVARIATE, OVERLAP = 1, 2, 3
 """Groups of coefficients that share a fitted variance."""
-PASSES, PASSES_IF_ALTERNATING = 3, 4
-"""Each pass predicts the days afresh, from values that the last took the effect out of."""
+PASSES, NOISE_PASS = 3, 1
+"""Each pass predicts the days afresh, from values that the last took the effect out of. With two,
+the effect came out 1% too small on a quiet series. The noise is fitted once the effect is out."""
+LEAST_RETAINED = 0.05
 
 
 class Days(NamedTuple):
@@ -78,78 +80,87 @@ class StepModel:
     def __init__(
         self, days: Days, grid: Grid, exposure: Exposure, *, alternating: bool = False
     ) -> None:
-        self.days, self.grid, self._exposure = days, grid, exposure
+        self.days, self.grid, self._alternating = days, grid, alternating
         self._live, self._present = slice(-days.live, None), ~np.isnan(days.values)
         size = _filled(days.values if days.size is None else days.size)
         is_volume = size.min() >= 0 and size.max() > 0
         self._own_size = days.size is None and is_volume
         self._size = size if is_volume else np.ones_like(size)
         self._expected = Expected(days.numbers, days.calendar, self._size.mean(1))
-        self._fit(alternating)
+        self._arms, self._ranges = exposure.ran.shape[2:]
+        hour = np.arange(grid.cells) * min(HOURS, grid.cells) // grid.cells
+        # Arms that take turns may fall on the same hours every day, which then have no contrast.
+        self._hours = np.eye(hour[-1] + 1)[hour, : 0 if alternating else None]
+        self._ran, self._centred = (_by_range_and_hour(of, self._hours) for of in exposure)
+        self._read(*self._fit())
 
     def weigh(self, columns: Floats) -> tuple[Floats, Floats]:
         """The last days' (days, cells, columns) without their gaps, and times their precision."""
         rows = slice(-len(columns), None)
-        present = self._present[rows]
-        starts = self.days.numbers[rows] * self.grid.cells
-        precision, which = self.noise.precisions(starts, present)
-        columns = np.where(present[..., None], columns, 0)
-        return columns, precision[which] @ columns
+        precision, which = self._precisions
+        columns = np.where(self._present[rows, :, None], columns, 0)
+        return columns, precision[which[rows]] @ columns
 
-    def _fit(self, alternating: bool) -> None:
-        days, live = self.days, self._live
-        arms, ranges = self._exposure.ran.shape[2:]
-        hour = np.arange(self.grid.cells) * min(HOURS, self.grid.cells) // self.grid.cells
-        # Arms that take turns may fall on the same hours every day, which then have no contrast.
-        hours = np.eye(hour[-1] + 1)[hour, : 0 if alternating else None]
-        ran, centred = (_by_range_and_hour(of, hours) for of in self._exposure)
-        throughout = np.column_stack([np.ones((len(hours), ranges)), hours])
+    def _fit(self) -> tuple[Regression, Floats]:
+        """The last pass's fit, and its columns: the effect's, the further ones, and the outcome."""
+        days, live, own = self.days, self._live, self._ran.shape[2]
         further, groups = _further(days, self._usual(self._size))
-        groups = np.append(
-            np.tile(np.repeat([FREE, BY_HOUR], [ranges, hours.shape[1]]), arms), groups
-        )
-        own = slice(0, ran.shape[2])
+        of_arm = np.repeat([FREE, BY_HOUR], [self._ranges, self._hours.shape[1]])
+        groups = np.append(np.tile(of_arm, self._arms), groups)
+        # History has no arms, so it can only tell of covariates.
+        seen = slice(None) if further.size else live
         columns = np.zeros((*days.values.shape, len(groups) + 1))
-        columns[..., own.stop : -1] = further
+        columns[..., own:-1] = further
         coefficients, effect = np.zeros(len(groups)), np.zeros(days.values.shape)
-        for _ in range(PASSES_IF_ALTERNATING if alternating else PASSES):
+        for number in range(PASSES + self._alternating):
             size = _filled(days.values - effect).clip(0) if self._own_size else self._size
-            typical = self._usual(size)
-            self.noise = Noise(typical, days.calendar.weekday, self.grid.hours)
-            level = divide(self._level(size), size.mean(), 1.0)
+            typical, level = self._usual(size), divide(self._level(size), size.mean(), 1.0)
             self.volume = (typical * divide(level, typical.mean(1))[:, None])[live]
-            effect[live] = self.volume * (ran @ coefficients[own])
-            columns[live, :, own] = self.volume[..., None] * centred
-            rest = _filled(days.values - effect - further @ coefficients[own.stop :])
-            missed = self._missed(rest, columns[live, :, 0] if alternating else None)
-            self.noise.fit(missed * self._present, days.calendar.weekday)
+            effect[live] = self.volume * (self._ran @ coefficients[:own])
+            columns[live, :, :own] = self.volume[..., None] * self._centred
+            rest = _filled(days.values - effect - further @ coefficients[own:])
+            missed = self._missed(rest, columns[live, :, 0])
+            if number <= NOISE_PASS:
+                self._set_noise(typical, missed if number == NOISE_PASS else None)
             columns[..., -1] = missed + columns[..., :-1] @ coefficients
-            seen = slice(None) if further.size else live
             fit = regress(*self.weigh(columns[seen]), groups, days.live)
-            coefficients[own] += (fit.coefficients - coefficients)[own] / self.retained
-            coefficients[own.stop :] = fit.coefficients[own.stop :]
+            coefficients[:own] += (fit.coefficients - coefficients)[:own] / self.retained
+            coefficients[own:] = fit.coefficients[own:]
+        return fit, columns[live]
+
+    def _read(self, fit: Regression, columns: Floats) -> None:
+        days, own, ranges = self.days, self._ran.shape[2], self._ranges
         without = fit.coefficients - fit.influence
-        residuals = columns[live, :, -1] - (columns[live, :, :-1] @ without[..., None])[..., 0]
-        self.residuals = np.where(self._present[live], residuals, np.nan)
-        effect[live] = self.volume * (ran @ without[:, own, None])[..., 0]
-        self.baseline = _filled(days.values - effect)[live]
-        by_arm = without[:, own].reshape(days.live, arms, len(throughout.T)).transpose(1, 0, 2)
+        residuals = columns[..., -1] - (columns[..., :-1] @ without[..., None])[..., 0]
+        self.residuals = np.where(self._present[self._live], residuals, np.nan)
+        values = days.values.copy()
+        values[self._live] -= self.volume * (self._ran @ without[:, :own, None])[..., 0]
+        self.baseline = _filled(values)[self._live]
+        throughout = np.column_stack([np.ones((self.grid.cells, ranges)), self._hours])
+        by_arm = without[:, :own].reshape(days.live, self._arms, -1).transpose(1, 0, 2)
         self.effects = self.volume * (by_arm @ throughout.T)
         mean = (self.volume.mean(0) * self.grid.shares) @ throughout
-        parts = fit.coefficients[own].reshape(arms, len(mean)) * mean
+        parts = fit.coefficients[:own].reshape(self._arms, -1) * mean
         self.by_lag = parts[:, :ranges] + parts[:, ranges:].sum(1, keepdims=True) / ranges
-        functions = np.pad(np.kron(np.eye(arms), mean), [(0, 0), (0, further.shape[2])])
-        self.pseudo_values = fit.pseudo_values(functions)
+        values = fit.pseudo_values()[:, :own].reshape(days.live, self._arms, -1)
+        self.pseudo_values = (values @ mean).T
 
-    def _missed(self, rest: Floats, contrast: Floats | None) -> Floats:
-        """`rest` less its prediction. Also sees how much of the arms' `contrast` that retains."""
-        if contrast is None:
+    def _set_noise(self, volume: Floats, missed: Floats | None) -> None:
+        weekday = self.days.calendar.weekday
+        self.noise = Noise(volume, weekday, self.grid.hours)
+        if missed is not None:
+            self.noise.fit(missed * self._present, weekday)
+        self._precisions = self.noise.precisions(self.days.numbers * self.grid.cells, self._present)
+
+    def _missed(self, rest: Floats, contrast: Floats) -> Floats:
+        """`rest` less its prediction, which may take up some of alternating arms' `contrast`."""
+        if not self._alternating:
             return np.asarray(rest - self._expected.of(rest, self._level(rest))[0])
         planted = np.zeros(rest.shape)
         planted[self._live] = contrast
         predicted, leaked = self._expected.of(rest, self._level(rest), planted)
         lost = divide((leaked * planted).sum(), np.square(planted).sum())
-        self.retained = float(np.clip(1 - lost, 0.05, 1))
+        self.retained = float(np.clip(1 - lost, LEAST_RETAINED, 1))
         return np.asarray(rest - predicted)
 
     def _usual(self, size: Floats) -> Floats:
