@@ -20,6 +20,9 @@ T = TypeVar("T")
 
 ROUNDING = 1e-13
 """No error is reported below this share of the level, where floating point would make one up."""
+LEAST_ERROR = 0.8
+"""Weights move an estimate by at most 0.3 standard errors, which leaves at least this share of its
+error, however quiet the days that they favour."""
 SIGN: dict[Direction, int] = {"higher": 1, "lower": -1}
 """Turns an effect so that more is better."""
 
@@ -52,17 +55,23 @@ class Estimate:
             self.weight = self.clusters.bounded(self.scores, self.weight)
         self.baseline = self.clusters.mean(self._control)
         self._least = ROUNDING * abs(self.baseline.value)
-        mean = self.clusters.mean(self.scores, self.weight)
+        mean = self._weighted(self.scores)
         self._share_se = mean.se
         if self._size:
             ratio = mean.value / self.baseline.value
-            self._share_se = self.clusters.mean(self.scores - ratio * self._control, self.weight).se
+            self._share_se = self._weighted(self.scores - ratio * self._control).se
         if not panel.randomisation.whole_days:
             # Each day shows both arms, so an effect that goes with the day's level, or one that
             # does not, is known for these days and is no part of the error.
             self._share_se = min(mean.se, self._share_se)
             mean = mean._replace(se=self._share_se)
         self.mean = Mean(self._sharpened(), max(mean.se, self._least), mean.freedom)
+
+    def _weighted(self, scores: Floats) -> Mean:
+        mean = self.clusters.mean(scores, self.weight)
+        if not np.ptp(self.weight):
+            return mean
+        return mean._replace(se=max(mean.se, LEAST_ERROR * self.clusters.mean(scores).se))
 
     def _sharpened(self) -> float:
         """The mean score, moved a bounded way toward an estimate with less noise.

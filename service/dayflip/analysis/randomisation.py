@@ -108,6 +108,8 @@ def declared(
     periods = np.where(armed, opens.cumsum().reshape(armed.shape) - 1, -1)
     shares = np.bincount(actions[opens], minlength=arms) / max(opens.sum(), 1)
     whole_days = period_steps % steps == 0 and not opens[:, 1:].any()
+    # Alternating days never show an arm's first hours after itself, so those hours are left out.
+    whole_days &= not (alternating and setup.carryover_steps)
     block_days = math.ceil(period_steps / steps) * (arms if alternating and whole_days else 1)
     # A period's days stay in the block in which it began, wherever a market's periods fall.
     began = dates[np.nonzero(opens)[0]][periods.max(1)] if whole_days else dates

@@ -21,6 +21,8 @@ FURTHER_HOURS, FURTHER_PERIODS = 3, 6
 RANGES = 3
 """The model has this many ranges of lags within the stated carry-over, and as many beyond it."""
 FEWEST_DAYS = 2
+LEAST_USABLE = 0.1
+"""With less than this share of the volume to correct it by, the model would have the last word."""
 
 
 class Lags(NamedTuple):
@@ -193,8 +195,13 @@ class _Market:
         seen = ~np.isnan(line.reshape(-1, grid.cells)[numbers]) * model.volume
         share = divide(weights @ seen.sum(0), weights @ model.volume.sum(0))
         correction = (by_day[self._live] * divide(1, share)[:, None]).transpose(1, 2, 0)
+        if share[0] < LEAST_USABLE:
+            return np.full(correction.shape, np.nan)
         mean = correction.mean(2, keepdims=True)
-        return np.asarray(mean / model.retained + (correction - mean) / np.sqrt(model.retained))
+        gaps = (correction - mean) / np.sqrt(model.retained)
+        # Alternating arms may rest on the history's shape of the day, so its drift counts as error.
+        error = (gaps[0, 1] - gaps[0, 0]).std() / np.sqrt(len(numbers) - 1)
+        return np.asarray(mean / model.retained + gaps * max(divide(model.drift, error), 1))
 
 
 def _against_baseline(effects: Floats) -> Floats:

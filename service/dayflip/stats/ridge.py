@@ -23,6 +23,11 @@ class Regression(NamedTuple):
         spread = self.influence - self.influence.mean(0)
         return np.asarray(self.coefficients + (len(spread) - 1) * spread)
 
+    def shrunk(self) -> Floats:
+        """Each coefficient, less the share of it that its own error would explain."""
+        doubt = divide(np.square(self.influence).sum(0), np.square(self.coefficients), 1.0)
+        return np.asarray(self.coefficients * (1 - doubt).clip(0))
+
 
 def regress(columns: Floats, weighted: Floats, groups: Ints, days: int) -> Regression:
     """The last of (days, cells, columns) on the rest. `weighted` is them times their precision.

@@ -28,6 +28,9 @@ PASSES, NOISE_PASS = 3, 1
 """Each pass predicts the days afresh, from values that the last took the effect out of. With two,
 the effect came out 1% too small on a quiet series. The noise is fitted once the effect is out."""
 LEAST_RETAINED = 0.05
+SAME_HOURS = 0.5
+"""Alternating arms fall on the same hours each day if the mean day holds this share of their
+variance."""
 
 
 class Days(NamedTuple):
@@ -75,12 +78,19 @@ class StepModel:
     """(days, cells), with a mean near 1."""
     noise: Noise
     retained: float = 1.0
-    """The share of an effect that the other days do not pass off as the usual shape of a day."""
+    """How much of an effect is left once other days, which hold it too, have predicted the day."""
+    drift: float = 0.0
+    """The standard error that a changing shape of the day adds, if arms alternate."""
 
     def __init__(
         self, days: Days, grid: Grid, exposure: Exposure, *, alternating: bool = False
     ) -> None:
         self.days, self.grid, self._alternating = days, grid, alternating
+        first = exposure.centred[..., 0, 0]
+        # Then only history tells the effect from the usual shape of a day.
+        self._same_hours = alternating and bool(
+            np.square(first.mean(0)).mean() > SAME_HOURS * np.square(first).mean()
+        )
         self._live, self._present = slice(-days.live, None), ~np.isnan(days.values)
         size = _filled(days.values if days.size is None else days.size)
         is_volume = size.min() >= 0 and size.max() > 0
@@ -89,7 +99,7 @@ class StepModel:
         self._expected = Expected(days.numbers, days.calendar, self._size.mean(1))
         self._arms, self._ranges = exposure.ran.shape[2:]
         hour = np.arange(grid.cells) * min(HOURS, grid.cells) // grid.cells
-        # Arms that take turns may fall on the same hours every day, which then have no contrast.
+        # An hour of an alternating test may never see some arm.
         self._hours = np.eye(hour[-1] + 1)[hour, : 0 if alternating else None]
         self._ran, self._centred = (_by_range_and_hour(of, self._hours) for of in exposure)
         self._read(*self._fit())
@@ -115,17 +125,26 @@ class StepModel:
         for number in range(PASSES + self._alternating):
             size = _filled(days.values - effect).clip(0) if self._own_size else self._size
             typical, level = self._usual(size), divide(self._level(size), size.mean(), 1.0)
-            self.volume = (typical * divide(level, typical.mean(1))[:, None])[live]
+            volume = typical * divide(level, typical.mean(1))[:, None]
+            self.volume = volume[live]
             effect[live] = self.volume * (self._ran @ coefficients[:own])
             columns[live, :, :own] = self.volume[..., None] * self._centred
             rest = _filled(days.values - effect - further @ coefficients[own:])
             missed = self._missed(rest, columns[live, :, 0])
             if number <= NOISE_PASS:
-                self._set_noise(typical, missed if number == NOISE_PASS else None)
+                self._set_noise(
+                    np.maximum(typical, volume), missed if number == NOISE_PASS else None
+                )
             columns[..., -1] = missed + columns[..., :-1] @ coefficients
             fit = regress(*self.weigh(columns[seen]), groups, days.live)
-            coefficients[:own] += (fit.coefficients - coefficients)[:own] / self.retained
+            if self._alternating:
+                coefficients[:own] += (fit.coefficients - coefficients)[:own] / self.retained
+            else:
+                # Taking out an effect that is mostly noise would feed that noise to the next pass.
+                coefficients[:own] = fit.shrunk()[:own]
             coefficients[own:] = fit.coefficients[own:]
+        if self._same_hours:
+            self.drift = self._drift(rest, columns[live, :, 0])
         return fit, columns[live]
 
     def _read(self, fit: Regression, columns: Floats) -> None:
@@ -159,9 +178,27 @@ class StepModel:
         planted = np.zeros(rest.shape)
         planted[self._live] = contrast
         predicted, leaked = self._expected.of(rest, self._level(rest), planted)
-        lost = divide((leaked * planted).sum(), np.square(planted).sum())
-        self.retained = float(np.clip(1 - lost, LEAST_RETAINED, 1))
-        return np.asarray(rest - predicted)
+        missed, kept = rest - predicted, planted - leaked
+        if self._same_hours:
+            # One arm may always get the busier hours, and a day's level must not pass for it.
+            shape = divide(np.abs(predicted), np.abs(predicted).mean(1, keepdims=True))
+            missed, kept = (of - shape * of.mean(1, keepdims=True) for of in (missed, kept))
+        share = divide((kept * planted).sum(), np.square(planted).sum())
+        self.retained = max(float(share), LEAST_RETAINED)
+        return np.asarray(missed)
+
+    def _drift(self, rest: Floats, contrast: Floats) -> float:
+        """From the false effects that a launch on other days would have shown."""
+        history = len(rest) - self.days.live
+        # Shorter spans than the test's own, since one comparison would be too few to go by.
+        span = min(self.days.live, history // 3)
+        if not span:
+            return 0.0
+        shapes = rest * divide(self._level(rest).mean(), self._level(rest))[:, None]
+        shown = divide(shapes @ contrast.mean(0), np.square(contrast).sum(1).mean())
+        means = np.convolve(shown, np.ones(span) / span, "valid")
+        false = means[span:] - means[:-span]
+        return float(np.sqrt(np.square(false).mean()) * self.volume.mean())
 
     def _usual(self, size: Floats) -> Floats:
         """Without the day itself, whose arms would otherwise shape its own regressors."""
