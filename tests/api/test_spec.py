@@ -1,5 +1,6 @@
 """Schemathesis sends what the OpenAPI spec allows, and what it forbids, to a real server."""
 
+import socket
 import subprocess
 import sys
 from datetime import date, timedelta
@@ -10,7 +11,12 @@ CHECKS = (
 )
 
 
-def test_no_request_finds_a_500_or_an_undeclared_reply(any_server, tmp_path):
+def test_no_request_finds_a_500_or_an_undeclared_reply(any_server, tmp_path, monkeypatch):
+    # Every made-up host of an alert target counts as loopback, and is refused without a look-up.
+    resolve = socket.getaddrinfo
+    monkeypatch.setattr(
+        socket, "getaddrinfo", lambda _, *rest, **more: resolve("127.0.0.1", *rest, **more)
+    )
     client = any_server.client
     client.create({"id": "pricing", "steps": 2, "state": ["drivers"], "covariates": ["rain"]})
     for number in range(10):
