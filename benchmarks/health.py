@@ -11,12 +11,16 @@ import numpy as np
 from dayflip_sim.montecarlo import Figure, replicate
 from dayflip_sim.report import print_table
 from dayflip_sim.scenarios import FAULTS, STRAINS, ordinary
+from dayflip_sim.traps import demand, lifted
 
-HEALTHY = {"ordinary": 1, "skewed": 1, "noisy treatment": 1, "storms": 6}
+HEALTHY = {"ordinary": 1, "skewed": 1, "noisy treatment": 1, "storms": 6, "hourly": 1}
 PEEKED = ["ordinary", "skewed", "trend", "level shift"]
 
 
 def warned(name: str, days: int, rng: np.random.Generator) -> bool:
+    if name == "hourly":
+        trial = lifted(demand(rng, days), 0.05).with_settings(period="1h", planned_days=None)
+        return bool(trial.run(rng).ate().warnings)
     world = STRAINS[name](ordinary(rng, days, markets=HEALTHY[name]), rng)
     return bool(world.run(rng).ate().warnings)
 
