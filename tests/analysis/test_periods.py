@@ -108,7 +108,9 @@ def test_lasting_holds_what_the_stated_carryover_leaves_out(period, lag):
 def test_each_of_three_arms_is_held_against_the_baseline(period):
     panel = drawn(np.random.default_rng(4), 30, period=period, carryover="0", arms=list("ABC"))
     result = Analysis(lifted(lifted(panel, [-0.1])[0], [0.2], arm=2)[0]).result()
-    assert [arm.relative.estimate for arm in result.arms] == pytest.approx([-0.1, 0.2], abs=0.04)
+    for arm, share in zip(result.arms, (-0.1, 0.2), strict=True):
+        truth = share * panel.values[panel.live, 0].mean()
+        assert abs(arm.estimate - truth) < 3 * arm.se < abs(truth)
     assert (result.arm, result.estimate) == ("C", result.arms[1].estimate)
     assert sum(result.days.by_arm.values()) == 30
 
@@ -134,7 +136,7 @@ def test_missing_steps_and_days_are_not_zeros():
     panel, truth = lifted(drawn(rng, 28, period="1h", carryover="0"), [0.1])
     panel.values[rng.random(panel.values.shape) < 0.2] = np.nan
     found = reward_of(panel.take(np.arange(len(panel.dates)) % 5 > 0)).estimate()
-    assert found.mean.value == pytest.approx(truth, rel=0.08)
+    assert abs(found.mean.value - truth) < 3 * found.mean.se < 0.15 * truth
 
 
 def test_fine_steps_give_what_their_hours_do():

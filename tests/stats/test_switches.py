@@ -73,12 +73,13 @@ def test_a_day_has_no_part_in_what_is_usual_for_it():
 @pytest.mark.parametrize("days", [70, 400])
 def test_a_busy_markets_weekdays_are_learned_and_sparse_counts_are_pooled(days):
     rng, dates = np.random.default_rng(4), 739_700 + np.arange(days)
-    for mean, allowed in ((1000 * rng.uniform(1, 2, (7, 24)), 0.3), (np.full((7, 24), 3.0), 0.07)):
+    for mean, allowed in ((1000 * rng.uniform(1, 2, (7, 24)), 1.0), (np.full((7, 24), 3.0), 0.07)):
         truth = mean[dates % 7]
         values = rng.poisson(truth) * 1.0
         expected = Expected(dates, Calendar.of(dates, values), values.mean(1))
         (predicted,) = expected.of(values, values.mean(1))
-        # A mean of the same weekday's nine other days would have 0.11.
+        # In units of the noise. One profile for the busy market would miss by 45, and a mean of
+        # each weekday's nine other days would miss the sparse one by 0.11.
         assert np.mean((predicted - truth) ** 2 / truth) < allowed
 
 

@@ -72,9 +72,9 @@ class DayScorer:
         answers = [np.full((2, one.exposure.shape[1], *shape), np.nan) for one in questions]
         residual, weight = np.full(len(outcome), np.nan), np.ones(len(outcome))
         several = len(self._terms) > 1
-        further = [shares.mean(1) for shares in panel.overlaps.values()]
+        further = [("other experiment", shares.mean(1)) for shares in panel.overlaps.values()]
         if several and panel.randomisation.markets_independent:
-            further.append(self._other_markets_shock(outcome))
+            further.append(("other markets", self._other_markets_shock(outcome)))
         fitted: list[Variances] = []
         borrowed = None
         for rows, terms in sorted(
@@ -85,8 +85,8 @@ class DayScorer:
                 continue
             if len(kept) < len(rows):
                 rows, terms = rows[kept], terms.take(kept)
-            for column in further:
-                terms = terms.with_covariate(column[rows])
+            for name, column in further:
+                terms = terms.with_covariate(name, column[rows])
             own = [Question(one.outcome[rows], one.exposure[rows]) for one in questions]
             made = predict(terms, own, panel.draws.take(rows), borrowed)
             for into, answer in zip(answers, made.answers, strict=True):

@@ -101,7 +101,8 @@ class Analysis:
     def _leading_arm(self, index: int | None) -> int:
         def gain(arm: int) -> float:
             reward = self.measures.reward.estimate(index, arm)
-            ready = isinstance(reward, Estimate) and reward
+            running = self.setup.arms[arm] not in self.setup.dropped
+            ready = running and isinstance(reward, Estimate) and reward
             return SIGN[self.setup.direction] * ready.mean.value if ready else -np.inf
 
         return max(range(1, len(self.setup.arms)), key=gain)

@@ -29,7 +29,8 @@ PRIORS = {
     "drifting slope": 0.3,
     "covariate noise": 0.3,
     "first state": 1.0,
-    "further covariate": 10.0,
+    "other markets": 10.0,
+    "other experiment": 0.5,
 }
 """Each term's variance before any data, in units of the noise; covariates and first states share
 theirs. These are round figures near what real series fit, and the fit soon overrides them: all
@@ -78,14 +79,12 @@ class Terms:
         groups = tuple(group._replace(columns=group.columns[rows]) for group in self.groups)
         return type(self)(self.days[rows], groups, self.prior)
 
-    def with_covariate(self, column: Floats) -> Self:
-        """With one more term, such as how the other markets fared on each day."""
+    def with_covariate(self, name: str, column: Floats) -> Self:
+        """With one more term, which `name` finds in `PRIORS`."""
         fixed, *drifting = self.groups
         columns = np.hstack([fixed.columns, _standard(column[:, None])])
         fixed = Group(FIXED, columns, np.append(fixed.owner, len(self.prior)))
-        return type(self)(
-            self.days, (fixed, *drifting), np.append(self.prior, PRIORS["further covariate"])
-        )
+        return type(self)(self.days, (fixed, *drifting), np.append(self.prior, PRIORS[name]))
 
 
 class Term(NamedTuple):
