@@ -1,12 +1,20 @@
-"""A real Chromium, west of UTC, whose pages may raise no error and call no other host."""
+"""A real browser, west of UTC, whose pages may raise no error and call no other host.
+
+DAYFLIP_TEST_FIREFOX names a Firefox to use in place of Chromium. With DAYFLIP_TEST_REPLICAS set,
+every test runs against two replicas on Postgres, behind a path prefix.
+"""
 
 import os
 import shutil
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-OFF_THE_NETWORK = [
+from tests.dashboard.proxy import Replicas
+from tests.servers import LOOPBACK, ThreadServer, require
+
+CHROMIUM_OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-gpu",
@@ -14,25 +22,56 @@ OFF_THE_NETWORK = [
     "--disable-sync",
     "--no-first-run",
 ]
+FIREFOX_OFFLINE = {
+    "app.normandy.enabled": False,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "network.dns.disabled": True,
+    "services.settings.server": "data:,#remote-settings-dummy/v1",
+}
+PATIENCE = 60_000
+
+
+@pytest.fixture(scope="module")
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
 
 
 # Not for the session: Playwright keeps an event loop running, and other tests start their own.
 @pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if not chromium:
-        refuse = pytest.fail if os.environ.get("CI") else pytest.skip
-        refuse("Chromium is not installed: `chromium` is not on PATH.")
-    expect.set_options(timeout=60_000)
+def browser(downloads):
+    firefox = os.environ.get("DAYFLIP_TEST_FIREFOX")
+    program = shutil.which(firefox or "chromium")
+    require(program, f"`{firefox or 'chromium'}` is not on PATH.")
+    expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFF_THE_NETWORK)
+        if firefox:
+            # This channel drives a stock Firefox by WebDriver BiDi. It works in Playwright 1.61;
+            # 1.64 sends a command that Firefox 157 does not know.
+            options = {"channel": "moz-firefox", "firefox_user_prefs": FIREFOX_OFFLINE}
+            yield playwright.firefox.launch(
+                executable_path=program, downloads_path=downloads, **options
+            )
+        else:
+            yield playwright.chromium.launch(executable_path=program, args=CHROMIUM_OFFLINE)
+
+
+@pytest.fixture
+def server(request):
+    """It may send alerts to this machine, where the tests receive them."""
+    kind, database = ThreadServer, "sqlite_url"
+    if os.environ.get("DAYFLIP_TEST_REPLICAS"):
+        kind, database = Replicas, "postgres_url"
+    with closing(kind(request.getfixturevalue(database), alert_networks=LOOPBACK)) as server:
+        yield server
 
 
 @pytest.fixture
 def page(browser, server):
     """`page.asked` lists the paths that it has requested."""
-    context = browser.new_context(base_url=server.url, timezone_id="America/Los_Angeles")
-    context.set_default_timeout(60_000)
+    url = getattr(server, "public_url", server.url)
+    context = browser.new_context(base_url=f"{url}/", timezone_id="America/Los_Angeles")
+    context.set_default_timeout(PATIENCE)
     page, faults = context.new_page(), []
     page.asked = []
 
@@ -44,8 +83,8 @@ def page(browser, server):
             faults.append(message.text)
 
     page.on("console", logged)
-    page.on("pageerror", faults.append)
-    page.on("request", lambda request: page.asked.append(request.url.removeprefix(server.url)))
+    page.on("pageerror", lambda error: faults.append(error.message))
+    page.on("request", lambda request: page.asked.append(request.url.removeprefix(url)))
     yield page
     context.close()
     assert faults == []

@@ -1,140 +1,111 @@
-"""Signing in, the list, and the forms, in a browser."""
+"""Creating an experiment, and the calls that its page then gives."""
 
-from datetime import datetime, time, timedelta
+import json
+import os
+import subprocess
 
 from playwright.sync_api import expect
 
-from tests.dashboard.pages import assert_accessible, button, drawn, run_days, section
-from tests.markets import columns, day, settings
+from tests.dashboard.pages import (
+    PHONE,
+    assert_accessible,
+    button,
+    fill,
+    section,
+    sign_in,
+    without_charts,
+)
+
+NAME = "a/b?c#d 'e' $f"
 
 
-def history_file(days, header="when,reward,drivers"):
-    lines = [header]
-    for number in range(-days, 0):
-        midnight = datetime.combine(day(number), time())
-        for step, values in enumerate(zip(*columns(number).values(), strict=True)):
-            lines.append(",".join(map(str, [midnight + timedelta(hours=6 * step), *values])))
-    return {"name": "history.csv", "mimeType": "text/csv", "buffer": "\n".join(lines).encode()}
-
-
-def test_signing_in_takes_a_key_and_its_scope_holds(page, server):
-    server.client.create(settings())
-    token = server.new_key("read")
-    page.goto("/#/experiment?id=pricing")
-    page.get_by_label("Key").fill("wrong")
-    page.keyboard.press("Enter")
-    expect(page.locator(".problem")).to_contain_text("unknown or revoked")
-    page.get_by_label("Key").fill(token)
-    page.keyboard.press("Enter")
-    expect(page.locator("h1")).to_have_text("pricing")
-    button(page, "Stop").click()
-    page.get_by_label("Reason").fill("Enough")
-    button(page, "Stop the experiment").click()
-    expect(page.locator("dialog .problem")).to_contain_text("admin scope")
-    page.keyboard.press("Escape")
-    button(page, "Sign out").click()
-    page.reload()
-    expect(page.locator("h1")).to_have_text("Sign in")
-    assert not any(token in url for url in page.asked)
-
-
-def test_the_list_pages_searches_and_analyses_only_what_it_shows(page, server):
-    page.goto("/")
-    expect(page.get_by_text("No experiments yet")).to_be_visible()
-    server.client.create(settings("<b>x</b>"))
-    run_days(server.client, range(8), "<b>x</b>")
-    for number in range(44):
-        server.client.create(settings(f"test {number}"))
-    page.asked.clear()
-    page.reload()
-    expect(page.locator("tbody .badge")).to_have_count(20)
-    assert sum(url.startswith("/ate") for url in page.asked) == 20
-    button(page, "Next").click()
-    expect(page.locator("tbody a").first).to_have_text("test 23")
-
-    page.get_by_label("Find by name").fill("<B>")
-    expect(page.locator("tbody a")).to_have_text(["<b>x</b>"])
-    expect(page.locator("tbody")).to_contain_text(server.client.ate("<b>x</b>").verdict.sentence)
-    assert_accessible(page)
-    page.goto("/#/experiment?id=absent")
-    expect(page.locator("#notice")).to_contain_text("'absent'")
-
-
-def test_creating_an_experiment(page, server):
-    page.goto("/#/new")
-    expect(page.get_by_role("group", name="Carry-over")).to_contain_text("misses that part")
-    for label, value in {
-        "Name": "a/b?c#d",
-        "Steps a day": "24",
-        "Covariates": "rain, holiday",
-        "Time zone": "Paris",
-        "Markets": "Portland, Oregon, America/Los_Angeles\nLyon, France\n",
-        "Smallest effect of interest, %": "2",
-        "The day turns at": "04:00",
-        "Washout steps": "2",
-    }.items():
-        page.get_by_label(label, exact=True).fill(value)
-    page.get_by_label("Draw days in pairs").uncheck()
-    button(page, "Add a metric").click()
-    for text in ("completion", "trips", "requests", ""):
-        page.keyboard.type(text)
-        page.keyboard.press("Tab")
-    page.keyboard.type("1.5\n")
-    expect(page.locator(".problem")).to_contain_text("unknown time zone")
-    expect(page.get_by_label("Time zone")).to_be_focused()
-    assert_accessible(page)
-
-    page.get_by_label("Time zone").fill("Europe/Paris")
+def refusal(page, label):
+    """Send the form, which must point at this field with the field and the message in view."""
     button(page, "Create experiment").click()
-    expect(section(page, "Settings")).to_contain_text("04:00 Europe/Paris")
-    made = server.client.experiment("a/b?c#d")
-    assert (made.steps, made.washout, made.paired, made.min_effect) == (24, 2, False, 0.02)
-    assert made.covariates == ["rain", "holiday"]
-    assert [(market.id, market.timezone) for market in made.markets] == [
-        ("Portland, Oregon", "America/Los_Angeles"),
-        ("Lyon, France", None),
-    ]
-    assert [(one.top, one.per, one.margin) for one in made.metrics] == [
-        ("trips", "requests", 0.015)
-    ]
+    field = page.get_by_label(label, exact=True).last
+    expect(field).to_have_attribute("aria-invalid", "true")
+    expect(field).to_be_focused()
+    expect(field).to_be_in_viewport()
+    expect(page.locator(".problem")).to_be_in_viewport()
+    return page.locator(".problem").inner_text()
 
 
-def test_a_history_file_is_checked_imported_exported_and_planned_on(page, server):
-    # One test, since each server pays for starting the process that reads files.
-    server.client.create(settings())
-    page.goto("/#/upload?id=pricing")
-    page.get_by_label("File", exact=True).set_input_files(history_file(40, "when,reward,<b>x</b>"))
-    button(page, "Import").click()
-    expect(page.locator(".problem")).to_contain_text("drivers")
-    page.get_by_label("Other columns").fill("drivers=<b>x</b>")
-    button(page, "Check without storing").click()
-    expect(page.locator(".sentence")).to_contain_text("An import would add 40 days")
-    expect(section(page, "What was read")).to_contain_text("drivers from <b>x</b>")
-    expect(section(page, "What was read")).to_contain_text("Nov 26, 2025 – Jan 4, 2026")
-    assert server.client.ate("pricing").days.history == 0
-    button(page, "Import").click()
-    expect(page.locator(".sentence")).to_contain_text("Added 40 days")
-    assert server.client.ate("pricing").days.history == 40
+def test_the_form_leads_to_calls_that_work(page, server):
+    token, writer = server.new_key(), server.new_key("write")
+    without_charts(page)
+    page.goto("./#/new")
+    sign_in(page, token)
+    fill(page, {"Name": NAME, "Values a day": "24", "Reward column": "trips"})
+    page.get_by_label("Up to 1 hour").check()
+    fill(page, {"Divide the reward by": "requests", "Switch every": "2h"})
+    page.keyboard.press("Enter")
+    fill(page, {"Covariates": "rain, holiday", "Smallest effect of interest, %": "7"})
+    button(page, "Add a market").click()
+    page.keyboard.type('paris, CET, dc, "Portland, Oregon"')
+    page.keyboard.press("Tab")
+    expect(page.get_by_label("Its time zone")).to_have_count(3)
+    page.get_by_label("Its time zone").nth(1).fill("America/New_York")
+    button(page, "Add a metric").click()
+    fill(page, {"Metric": "wait", "Column": "minutes", "Divided by": "trips", "Margin, %": "1.5"})
+    page.get_by_text("The data has a row for each order").click()
+    button(page, "Add a count, sum or mean").click()
+    button(page, "Add a filter").click()
+    fill(page, {"Call it": "trips", "Where": "status", "Values": "done, paid"})
+    assert_accessible(page)
+    assert "/experiments" not in page.asked
+    button(page, "Create experiment").click()
 
-    run_days(server.client, range(2))
-    page.get_by_text("Back to the experiment").click()
-    with page.expect_download() as download:
-        button(page, "Export CSV").click()
-    exported = server.http.get("/experiments/pricing/export").content
-    assert download.value.path().read_bytes() == exported
+    for text in (
+        "trips per requests",
+        "wait (minutes per trips): higher is better; a guardrail with a margin of 1.5%",
+        "trips: count of rows where status is done, paid",
+        "Up to 1 hour",
+    ):
+        expect(section(page, "Settings")).to_contain_text(text)
+    expect(section(page, "Settings").locator("tbody tr")).to_contain_text(
+        ["parisCET", "dcAmerica/New_York", "Portland, OregonAmerica/Los_Angeles"]
+    )
+    listed = server.http.get("/experiments", headers={"Authorization": f"Bearer {token}"})
+    [made] = listed.json()["experiments"]
+    assert (made["period"], made["min_effect"]) == ("2h", 0.07)
+    assert made["covariates"] == ["rain", "holiday"]
 
-    page.get_by_role("link", name="Plan").click()
-    page.get_by_label("History file").set_input_files(history_file(40))
-    page.get_by_label("Lift to find").fill("3")
-    page.get_by_text("How to read the file").click()
-    page.get_by_label("Runs").fill("10")
-    with page.expect_response("**/plan?*") as reply:
-        button(page, "Make the plan").click()
-    plan = reply.value.json()
-    assert plan["lift"] == 0.03
-    expect(page.locator(".sentence")).to_have_text(plan["sentence"])
-    lifts = [row["detectable"] for row in plan["durations"]]
-    assert drawn(page.locator("plotly-chart"))["dayflip"] == ([8, 14], lifts)
-    table = page.get_by_role("group", name="Durations")
-    expect(table.locator("tbody td:nth-child(2)")).to_have_text([f"{one:.1%}" for one in lifts])
+    page.get_by_label("Market", exact=True).select_option("dc")
+    expect(section(page, "Ask which arm to run in dc")).to_be_visible()
+    calls = page.locator("pre").all_inner_texts()
+    environment = {"PATH": os.environ["PATH"], "DAYFLIP_KEY": writer}
+    assigned, schedule, receipt = (
+        json.loads(subprocess.run(call, shell=True, env=environment, capture_output=True).stdout)
+        for call in calls
+    )
+    assert (assigned["experiment"], assigned["market"]) == (NAME, "dc")
+    assert schedule["days"][0]["day"] == assigned["day"]
+    assert (receipt["stored"], receipt["ignored_columns"]) == (1, [])
+    assert token not in page.content()
+    expect(section(page, "Ledger")).to_be_visible()
+    page.get_by_role("link", name="Integrate").click()
+    expect(page.locator("pre")).to_have_text(calls)
+
+
+def test_an_error_is_shown_at_its_field_in_the_forms_words(page):
+    page.set_viewport_size(PHONE)
+    page.goto("./#/new")
+    fill(page, {"Name": "pricing", "Values a day": "24", "Time zone": "Paris"})
+    page.get_by_label("Not at all").check()
+    assert refusal(page, "Time zone").startswith("Unknown time zone")
+    fill(page, {"Time zone": "UTC", "Smallest effect of interest, %": "0"})
+    assert refusal(page, "Smallest effect of interest, %") == "It must be more than 0."
+    fill(page, {"Smallest effect of interest, %": ""})
+
+    for name, zone in {"lyon": "", "paris": "France"}.items():
+        button(page, "Add a market").click()
+        fill(page, {"Market": name, "Its time zone": zone})
+    assert refusal(page, "Its time zone").startswith("Unknown time zone")
+    fill(page, {"Its time zone": ""})
+
+    page.get_by_text("Other settings").click()
+    fill(page, {"Values to leave out": "24"})
+    page.get_by_text("Other settings").click()
+    said = refusal(page, "Values to leave out")
+    assert said == "“Values to leave out” must be less than “Values a day” (24)."
     assert_accessible(page)

@@ -30,7 +30,7 @@ from dayflip.stats.arrays import divide, present_mean
 from dayflip.stats.intervals import holm
 
 WEIGHTING = (
-    "Every observed day of every market counts once, so the pooled effect is per step and per"
+    "Every observed day of every market counts once, so the pooled effect is that on an average"
     " market, and the relative effect is that on the markets' total."
 )
 

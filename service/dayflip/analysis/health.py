@@ -100,7 +100,7 @@ def _records(panel: Panel, within: Bools) -> Iterator[HealthWarning]:
     if (sparse := counted & panel.sparse).any():
         yield HealthWarning(
             code="mostly_missing",
-            message=f"Left out, with over half of their steps missing: {named(panel, sparse)}.",
+            message=f"Left out, with over half of their values missing: {named(panel, sparse)}.",
             action="Backfill these days with revise if the data exists.",
             days=places(panel, sparse),
         )

@@ -35,6 +35,8 @@ def charts(setup: Setup, result: Result, timeline: Sequence[TimelinePoint]) -> l
     found = []
     if timeline:
         about = f"In {unit}. The dark band is the fixed interval, the light one the anytime."
+        if result.verdict.rests_on == "lasting":
+            about += " The verdict allows for more carry-over than this chart does."
         draw = partial(_over_time, timeline, result.verdict.planned_end)
         found.append(Chart("Estimate over time", about, draw))
     if result.since_switch:

@@ -2,48 +2,85 @@
 
 import { key } from "./lib/api.js";
 import { h } from "./lib/dom.js";
-import { notify } from "./lib/poll.js";
-import { createPage } from "./pages/create.js";
+import { notify, PAUSE } from "./lib/poll.js";
+import { caller, identify, may } from "./lib/session.js";
+import { amendPage } from "./pages/amend.js";
+import { analyzePage } from "./pages/analyze.js";
+import { copyPage, createPage } from "./pages/create.js";
 import { experimentPage } from "./pages/experiment.js";
 import { listPage } from "./pages/list.js";
 import { planPage } from "./pages/plan.js";
 import { signInPage } from "./pages/sign-in.js";
 import { uploadPage } from "./pages/upload.js";
 
+/** A `live` page follows the server. The others are forms, which are kept as they were left. */
+const LIST = { page: listPage, scope: "read", live: true };
 const PAGES = new Map([
-  ["#/new", createPage],
-  ["#/experiment", experimentPage],
-  ["#/upload", uploadPage],
-  ["#/plan", planPage],
+  ["#/experiment", { page: experimentPage, scope: "read", live: true }],
+  ["#/plan", { page: planPage, scope: "read" }],
+  ["#/analyze", { page: analyzePage, scope: "read" }],
+  ["#/upload", { page: uploadPage, scope: "write" }],
+  ["#/new", { page: createPage, scope: "admin" }],
+  ["#/copy", { page: copyPage, scope: "admin" }],
+  ["#/amend", { page: amendPage, scope: "admin" }],
 ]);
+const MOST_KEPT = 8;
 
 const main = document.querySelector("main");
 const signOut = document.querySelector("#sign-out");
-let visit = new AbortController();
+/** Forms by their entry in the browser's history, so that Back or a sign-in returns to them. */
+const kept = new Map();
+let visit;
 
-/** A page fills `root`, and stops its work when `signal` says that the reader has left. */
-async function show(page) {
-  visit.abort();
-  const { signal } = (visit = new AbortController());
-  const [path, query] = location.hash.split("?");
-  const section = path === "#/plan" ? path : "#/";
-  for (const link of document.querySelectorAll(".bar nav a")) {
-    link.ariaCurrent = link.hash === section ? "page" : null;
-  }
-  signOut.hidden = !key.get();
+/** An empty page, and a signal that says when the reader has left it. */
+function begin() {
+  visit?.abort();
+  visit = new AbortController();
   notify("");
   const root = h("div", { class: "page" });
   main.replaceChildren(root);
+  return [root, visit.signal];
+}
+
+async function show() {
+  const [root, signal] = begin();
+  const [path, query] = location.hash.split(/\?(.*)/);
+  const { page, scope, live } = PAGES.get(path) ?? LIST;
+  if (!history.state) history.replaceState({ entry: Math.random() }, "");
+  const { entry } = history.state;
   try {
-    await (page ?? PAGES.get(path) ?? listPage)(root, new URLSearchParams(query), signal);
+    await identify({ signal });
+    drawBar(path);
+    if (!may(scope)) {
+      const why = `This page takes a key with the ${scope} scope, and yours has ${caller.scope}.`;
+      return signInPage(root, why, show);
+    }
+    if (kept.has(entry)) {
+      document.title = kept.get(entry).title;
+      return root.replaceWith(kept.get(entry).root);
+    }
+    await page(root, new URLSearchParams(query), signal);
+    if (!live) kept.set(entry, { root, title: document.title });
+    if (kept.size > MOST_KEPT) kept.delete(kept.keys().next().value);
   } catch (error) {
-    if (!signal.aborted) notify(error.message);
+    if (signal.aborted) return;
+    notify(error.message);
+    if (error.passing) setTimeout(() => signal.aborted || show(), PAUSE);
   }
 }
 
-function askForKey() {
+function drawBar(path) {
+  const links = [...document.querySelectorAll(".bar nav a")];
+  const current = links.find((link) => link.hash === path) ?? links[0];
+  for (const link of links) link.ariaCurrent = link === current ? "page" : null;
+  signOut.hidden = !key.get();
+  document.querySelector("#caller").textContent = key.get() && `${caller.name} · ${caller.scope}`;
+}
+
+function askForKey(why) {
   key.set(null);
-  show((root) => signInPage(root, () => show()));
+  drawBar();
+  signInPage(begin()[0], why, show);
 }
 
 addEventListener("hashchange", () => {
@@ -51,6 +88,10 @@ addEventListener("hashchange", () => {
   main.focus({ preventScroll: true });
   show();
 });
-addEventListener("unauthorized", askForKey);
-signOut.onclick = askForKey;
+// With no key sent, nothing was refused, and the sign-in page needs no reason.
+addEventListener("unauthorized", ({ detail }) => askForKey(key.get() && detail));
+signOut.onclick = () => {
+  kept.clear();
+  askForKey();
+};
 show();

@@ -1,8 +1,25 @@
 // The answer in one sentence, the figures behind it, and the reasons to distrust it.
 
 import { h } from "../lib/dom.js";
-import { capital, count, effectText, number, percent, signed } from "../lib/format.js";
-import { badge, card, note, stat, verdictBadge } from "../lib/widgets.js";
+import {
+  capital,
+  count,
+  counted,
+  date,
+  duration,
+  effectText,
+  isNamed,
+  length,
+  listed,
+  minutesOf,
+  number,
+  percent,
+  shortDate,
+  signed,
+  stepMinutes,
+  unitOf,
+} from "../lib/format.js";
+import { badge, callout, card, headline, note, stat, table, verdictBadge } from "../lib/widgets.js";
 
 export function answer({ info, market, result }) {
   const { verdict, without_exclusions: restored } = result;
@@ -19,72 +36,104 @@ export function answer({ info, market, result }) {
       market && badge("plain", `${market} only`),
       found > 0 && caution,
     ),
-    h("p", { class: "sentence" }, verdict.sentence),
+    headline(verdict.sentence),
     result.reason && note(result.reason),
-    h(
-      "dl",
-      { class: "stats" },
-      result.status === "ready" && effectStats(info, result),
-      dayStat(info, result),
-    ),
-    pastPlan(info, result) &&
-      note(
-        `The test has run past its ${info.planned_days} planned days. The verdict and the`,
-        " guardrails rest on those days alone; the figures on this page count every day.",
+    result.assumes && note(result.assumes),
+    verdict.estimate != null && h("dl", { class: "stats" }, verdictStats(info, result)),
+    dependencies(verdict),
+    restored &&
+      callout(
+        restored.verdict.action === verdict.action ? "" : "warn",
+        h("strong", "With the excluded days put back "),
+        verdictBadge(restored.verdict),
+        h("p", restored.verdict.sentence),
       ),
-    restored && note("With the excluded days put back: ", restoredText(restored)),
+    result.amendments.length > 0 &&
+      callout(
+        "",
+        h("strong", "Amended after launch"),
+        h(
+          "ul",
+          result.amendments.map(({ at, changes, reason }) =>
+            h("li", `${date(at)}: ${changes.join(" ")} `, note(reason)),
+          ),
+        ),
+      ),
+    result.status === "ready" && allDays(info, result),
+    note(dayCounts(info, result)),
   );
 }
 
-const pastPlan = ({ planned_days }, { markets }) =>
-  planned_days && markets.some(({ days }) => days.treatment + days.control > planned_days);
-
-function effectStats(info, result) {
-  const text = effectText(result);
-  const level = percent(result.level);
-  const end = info.planned_days ? `on day ${info.planned_days}` : "on a day fixed in advance";
+/** The figures that the verdict used, which past the planned end are not those of all days. */
+function verdictStats(info, { verdict, level }) {
+  const text = effectText(verdict);
+  const subject = info.arms.length > 2 ? `of ${verdict.arm} on` : "on";
+  const [kind, use] =
+    verdict.interval === "fixed"
+      ? ["fixed", "Read once, at the end of the test"]
+      : ["anytime", "Holds however often you look"];
+  const end = verdict.planned_end && `Planned end: ${date(verdict.planned_end)}`;
   return [
     stat(
-      `Effect on ${info.reward}`,
+      `${verdict.rests_on === "lasting" ? "Lasting effect" : "Effect"} ${subject} ${info.reward}`,
       text.estimate,
-      `${signed(result.estimate)} a step, from ${number(result.baseline)} under control`,
+      `${signed(verdict.estimate)} ${unitOf(info)}`,
     ),
-    stat(
-      `${level} anytime interval`,
-      result.sequential.ci ? text.anytime : "Not yet",
-      "Use it while the test runs",
-    ),
-    stat(`${level} fixed interval`, text.fixed, `Use it once, ${end}`),
+    stat(`${percent(level)} ${kind} interval`, verdict.ci ? text.fixed : "Not yet", use),
+    verdict.first_day &&
+      stat(
+        "Days behind the verdict",
+        `${shortDate(verdict.first_day)} – ${shortDate(verdict.last_day)}`,
+        [end, verdict.final && verdict.planned_end && ". Later days can only show harm."],
+      ),
   ];
 }
 
-function dayStat(info, { days }) {
+function dependencies({ depends_on, awaits }) {
+  const named = ({ market, day }) => shortDate(day) + (isNamed(market) ? ` in ${market}` : "");
+  const items = depends_on.map(({ message, action }) => h("li", h("p", message), note(action)));
+  if (awaits.length) items.push(h("li", `Awaiting the report of ${listed(awaits.map(named))}.`));
+  return (
+    items.length > 0 && callout("warn", h("strong", "What the verdict depends on"), h("ul", items))
+  );
+}
+
+function allDays(info, result) {
+  const { lasting, without_exclusions: restored } = result;
+  const stated = info.carryover ? minutesOf(info.carryover) : info.washout * stepMinutes(info);
+  const rows = [
+    [stated ? `If it lingers for up to ${length(stated)}` : "If it does not linger", result],
+    [`If it lingers for up to ${duration(lasting.carryover)}`, lasting],
+    ["With the excluded days put back", restored],
+  ].filter(([, effect]) => effect?.status === "ready");
+  const figure = (title, part) => [title, ([, effect]) => effectText(effect)[part], "figure"];
+  const columns = [
+    ["From all days", ([name]) => name, "name"],
+    figure("Effect", "estimate"),
+    figure("Anytime interval", "anytime"),
+    figure("Fixed interval", "fixed"),
+  ];
+  return table("From all days", columns, rows, { kind: "stacked" });
+}
+
+function dayCounts(info, { days, baseline }) {
   const parts = [
-    `${number(days.treatment)} treatment`,
-    `${number(days.control)} control`,
+    `${count(counted(days), info.markets.length > 1 ? "market-day" : "day")} counted`,
     days.pending && `${number(days.pending)} awaited`,
     days.left_out && `${number(days.left_out)} left out`,
     days.history && `${number(days.history)} of history`,
   ];
-  const label = info.markets.length > 1 ? "Market-days counted" : "Days counted";
-  return stat(
-    label,
-    number(days.treatment + days.control),
-    parts
-      .filter(Boolean)
-      .map((part) => part.replaceAll(" ", "\u00a0"))
-      .join(", "),
-  );
-}
-
-function restoredText(effect) {
-  const { estimate, anytime, fixed } = effectText(effect);
-  return effect.reason ?? `${estimate} (anytime ${anytime}; fixed ${fixed}).`;
+  const usual =
+    baseline == null ? "" : ` Under ${info.arms[0]}: ${number(baseline)} ${unitOf(info)}.`;
+  return `${parts.filter(Boolean).join(", ")}.${usual}`;
 }
 
 export function warnings(result) {
-  const item = ({ code, message, action }) =>
-    h("li", badge("warn", `⚠ ${capital(code)}`), h("div", h("p", message), note(action)));
+  const item = ({ code, message, action }) => {
+    const name =
+      code === "aa_failed" ? "A/A test failed" : capital(code.replace("steps", "values"));
+    return h("li", badge("warn", `⚠ ${name}`), h("div", h("p", message), note(action)));
+  };
   if (result.warnings.length) {
     return card({ title: "Warnings" }, h("ul", { class: "warnings" }, result.warnings.map(item)));
   }

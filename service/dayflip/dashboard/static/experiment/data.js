@@ -23,8 +23,19 @@ export async function load(info, { market, charted, ends }, signal) {
     ledgerWindow((query) => own("days", query), ends.at(-1)),
     pooled && ledgerWindow((query) => own("days", { ...query, market: charted })),
   ]);
+  addFlags(ledger.rows, result.warnings);
   const draws = (single || ledger).rows;
-  return { info, market, pooled, charted, ends, result, points, profiles, ledger, draws };
+  return { pooled, charted, result, points, profiles, ledger, draws };
+}
+
+/** Two things that the server says elsewhere are shown among a day's flags. */
+function addFlags(rows, warnings) {
+  const keyOf = ({ market, day }) => `${day} ${market}`;
+  const named = new Set(warnings.flatMap(({ days }) => days.map(keyOf)));
+  for (const row of rows) {
+    if (row.cut_at === 0) row.flags = ["void"];
+    if (named.has(keyOf(row))) row.flags.push("warned");
+  }
 }
 
 /** The whole dates that fit in the window, up to the row `end` or else the last. */

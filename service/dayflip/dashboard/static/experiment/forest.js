@@ -1,7 +1,16 @@
 // Metrics and markets as a forest plot. It is a table, so every mark has its figures beside it.
 
 import { h } from "../lib/dom.js";
-import { count, effectText, lift, percent } from "../lib/format.js";
+import {
+  capital,
+  count,
+  counted,
+  effectText,
+  lift,
+  percent,
+  signed,
+  unitOf,
+} from "../lib/format.js";
 import { badge, card, legend, linkTo, note, table } from "../lib/widgets.js";
 
 const GUARDRAILS = {
@@ -11,21 +20,31 @@ const GUARDRAILS = {
 };
 
 export function forest({ info, pooled, result }) {
-  if (!pooled && !result.metrics.length) return null;
+  const several = result.arms.length > 1;
+  if (!pooled && !several && !result.metrics.length) return null;
   const metrics = [{ ...result, id: info.reward, direction: info.direction }, ...result.metrics];
   const metricName = (row) => [
     row.id,
     note(`${row.direction} is better`, row.margin && `; margin ${percent(row.margin)}`),
   ];
   const guardrail = (row) => row.guardrail && badge(...GUARDRAILS[row.guardrail]);
+  const { harmed_markets: harmed, in_the_running: running } = result.verdict;
+  // An analysis of a file has no page for each market.
   const marketName = ({ id }) =>
-    h("a", { href: linkTo("experiment", { id: info.id, market: id }) }, id);
-  const days = (row) => count(row.days.treatment + row.days.control, "day");
+    info.status ? h("a", { href: linkTo("experiment", { id: info.id, market: id }) }, id) : id;
+  const days = ({ id, days }) =>
+    harmed.includes(id) ? badge("bad", "✕ Harmed") : count(counted(days), "day");
+  const standing = ({ id }) =>
+    info.dropped.includes(id)
+      ? badge("plain", "Dropped")
+      : running.includes(id) && badge("busy", "In the running");
+  const parts = [several && "arms", "metrics", pooled && "markets"].filter(Boolean);
+  const leading = several ? ` Metrics and markets are those of ${result.arm}.` : "";
   const guarded = metrics.some((row) => row.margin);
   return card(
     {
-      title: pooled ? "Metrics and markets" : "Metrics",
-      about: "Each effect as a share of control.",
+      title: capital(new Intl.ListFormat("en-GB").format(parts)),
+      about: `Each effect as a share of ${info.arms[0]}.${leading}`,
     },
     legend(
       ["dot", "Estimate"],
@@ -33,6 +52,7 @@ export function forest({ info, pooled, result }) {
       ["thick", "Fixed interval"],
       ...(guarded ? [["limit", "Guardrail's margin"]] : []),
     ),
+    several && plot("Arm", result.arms, ({ id }) => id, ["Standing", standing, "figure"]),
     plot("Metric", metrics, metricName, [
       h("span", { class: !guarded && "unseen" }, "Guardrail"),
       guardrail,
@@ -42,6 +62,21 @@ export function forest({ info, pooled, result }) {
       plot("Market", result.markets, marketName, ["Counted", days, "figure"]),
       note(result.weighting, " Among many markets, a few will miss zero by chance alone."),
     ],
+  );
+}
+
+export function overlaps({ info, result }) {
+  if (!result.overlaps.length) return null;
+  const name = ({ experiment: id }) => h("a", { href: linkTo("experiment", { id }) }, id);
+  const columns = [
+    ["Experiment", name, "name"],
+    ["Change in the effect", (one) => signed(one.estimate), "figure"],
+    ["Interval", (one) => one.ci?.map(signed).join(" to ") ?? "–", "figure"],
+  ];
+  const about = `How much larger this effect is, in ${unitOf(info)}, while the other experiment is off its baseline.`;
+  return card(
+    { title: "Overlapping experiments", about },
+    table("Interactions", columns, result.overlaps, { kind: "stacked" }),
   );
 }
 
@@ -79,7 +114,7 @@ function reachOf(rows) {
 
 function marks(row, reach) {
   if (!row.relative.ci)
-    return note(row.reason ? "Collecting days" : "Control is too near zero for a share");
+    return note(row.reason ? "Collecting days" : "The baseline is too near zero for a share");
   const place = (value) => 50 + (50 * value) / reach;
   // What runs off the axis is cut at its edge by the style sheet.
   const mark = (look, from, to = from) =>

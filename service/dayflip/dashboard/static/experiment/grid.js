@@ -1,18 +1,24 @@
 // A cell for each market and day. The ledger has the same facts as text.
 
 import { h } from "../lib/dom.js";
-import { capital, date, dates, number, shortDate } from "../lib/format.js";
+import { date, dates, isNamed, number, shortDate } from "../lib/format.js";
 import { card, legend, scroller, stepButton } from "../lib/widgets.js";
-import { flagsOf } from "./ledger.js";
+import { armKey, armOf, switchesWithinDay } from "./arms.js";
+import { notesOf } from "./ledger.js";
 
 /** `[flags, class, mark, legend]`. The first that fits a day is drawn. */
 const STATES = [
   [["excluded"], "hollow", "×", "Excluded"],
+  [["void"], "hollow", "–", "Void after the stop"],
   [["overdue", "mostly_missing"], "missing", "!", "Missing"],
   [["wrong_arm"], "missing", "≠", "Wrong arm ran"],
   [["pending"], "hollow", null, "Awaited"],
-  [["filled"], "gaps", null, "Some steps missing"],
+  [["warned"], "warned", null, "Named by a warning"],
+  [["stopped"], "gaps", "/", "Cut short by the stop"],
+  [["filled"], "gaps", null, "Some values missing"],
 ];
+/** A day that held several arms. */
+const REPORTED = { look: "mixed", mark: "✓" };
 const WEEK = 7;
 
 export function grid({ info, market, ledger, ends }, actions) {
@@ -21,8 +27,9 @@ export function grid({ info, market, ledger, ends }, actions) {
   const byMarket = Map.groupBy(rows, (row) => row.market);
   const line = (id) => {
     const own = new Map(byMarket.get(id)?.map((row) => [row.day, row]));
-    const cells = days.map((day) => cell(own.get(day)));
-    return h("tr", { "data-key": id }, h("th", { scope: "row", title: id }, id), cells);
+    const cells = days.map((day) => cell(info, own.get(day)));
+    const name = isNamed(id) ? id : h("span", { class: "unseen" }, "The market");
+    return h("tr", { "data-key": id }, h("th", { scope: "row" }, name), cells);
   };
   const weeks = days.flatMap((day, index) => {
     const colspan = Math.min(WEEK, days.length - index);
@@ -32,9 +39,12 @@ export function grid({ info, market, ledger, ends }, actions) {
   const table = h("table", h("thead", h("tr", h("td"), weeks)), h("tbody", markets.map(line)));
   const partial = rows.length < total;
   const part = partial ? `: ${number(rows.length)} of ${number(total)} assigned days` : "";
+  const mixed = switchesWithinDay(info);
+  const seen = new Set(rows.map(stateOf));
+  const sample = mixed ? REPORTED : { look: "arm-1", mark: armKey(info)[1][2] };
   return card(
     {
-      title: "Arms and missing data",
+      title: mixed ? "Reported days" : "Arms and missing data",
       about: `${date(days[0])} to ${date(days.at(-1))}${part}.`,
       tools: partial && [
         stepButton("Earlier", start > 0, () => actions.fetch({ ends: [...ends, start] })),
@@ -42,12 +52,11 @@ export function grid({ info, market, ledger, ends }, actions) {
       ],
     },
     legend(
-      ["cell treatment", "Treatment", "T"],
-      ["cell control", "Control", "C"],
-      ...STATES.toReversed().map(([, look, mark, text]) => [
-        `cell treatment ${look}`,
+      ...(mixed ? [[`cell ${REPORTED.look}`, "Reported", REPORTED.mark]] : armKey(info)),
+      ...STATES.filter((state) => seen.has(state)).map(([, look, mark, text]) => [
+        `cell ${sample.look} ${look}`,
         text,
-        mark ?? "T",
+        mark ?? (mixed ? "" : sample.mark),
       ]),
     ),
     scroller("Markets by day", table, "grid tall"),
@@ -61,11 +70,15 @@ function columnsOf(rows) {
   return all.length > 2 * assigned.length + 2 * WEEK ? assigned : all;
 }
 
-function cell(row) {
+const stateOf = (row) => STATES.find(([flags]) => flags.some((flag) => row.flags.includes(flag)));
+
+function cell(info, row) {
   if (!row) return h("td", { class: "cell" });
-  const arm = row.label ?? row.arm;
-  const [, look = "", mark] =
-    STATES.find(([flags]) => flags.some((flag) => row.flags.includes(flag))) ?? [];
-  const title = [`${row.market}, ${date(row.day)}`, capital(arm), ...flagsOf(row)].join(" · ");
-  return h("td", { class: `cell ${arm} ${look}`, title }, mark ?? capital(arm)[0]);
+  const [, look = "", mark] = stateOf(row) ?? [];
+  const arm = switchesWithinDay(info)
+    ? { ...REPORTED, ...(look && { mark: "" }) }
+    : armOf(info, row);
+  const place = [isNamed(row.market) && row.market, date(row.day), arm.name];
+  const title = [...place.filter(Boolean), ...notesOf(row)].join(" · ");
+  return h("td", { class: `cell ${arm.look} ${look}`, title }, mark ?? arm.mark);
 }

@@ -1,7 +1,9 @@
 import { h } from "../lib/dom.js";
 import { capital, count, date, number, tenths, weekday } from "../lib/format.js";
+import { may } from "../lib/session.js";
 import { card, empty, pager, picker, table } from "../lib/widgets.js";
-import { exportFile, setExcluded } from "./actions.js";
+import { dayButtons, exportLedger } from "./actions.js";
+import { armOf, switchesWithinDay } from "./arms.js";
 
 const PAGE = 14;
 const FILTERS = [
@@ -9,59 +11,55 @@ const FILTERS = [
   ["flagged", "Days with notes"],
 ];
 
-export function flagsOf(row) {
+export function notesOf(row) {
   const words = {
     pending: !row.flags.includes("overdue") && "Awaited",
-    filled: `${count(row.missing_steps, "step")} missing`,
+    filled: `${count(row.missing_steps, "value")} missing`,
     wrong_arm: `Ran ${row.ran}`,
     excluded: `Excluded: ${row.excluded}`,
     stopped: "Cut short by the stop",
+    dropped: "Its arm was dropped",
+    void: "Void: it came after the stop",
+    warned: "Named by a warning",
   };
   return row.flags.map((flag) => words[flag] ?? capital(flag)).filter(Boolean);
 }
 
 export function ledger({ info, market, pooled, ledger: { rows, total } }, view, actions) {
-  const arm = (row) => row.label ?? row.arm;
+  const arm = ({ name, look }) => h("span", { class: `arm ${look}` }, name);
+  const chance = (row) => tenths(row.probabilities[row.label ?? row.arm]);
+  const whole = !switchesWithinDay(info);
   const columns = [
     ["Day", (row) => `${weekday(row.day)}, ${date(row.day)}`],
     pooled && ["Market", (row) => row.market, "name"],
-    [
-      info.aa ? "Label" : "Arm",
-      (row) => h("span", { class: `arm ${arm(row)}` }, capital(arm(row))),
+    whole && [info.aa ? "Label" : "Arm", (row) => arm(armOf(info, row))],
+    whole && ["Its chance", chance, "figure"],
+    [`Mean ${info.reward}`, (row) => number(row.mean_reward), "figure"],
+    ["Notes", (row) => notesOf(row).join(" · "), "prose"],
+    may("admin") && [
+      h("span", { class: "unseen" }, "Actions"),
+      (row) => dayButtons(row, actions.refresh),
+      "figure",
     ],
-    ["P(treatment)", (row) => tenths(row.probability), "figure"],
-    ["Phase", (row) => (row.phase === "burn_in" ? "Burn-in" : "Adaptive")],
-    ["Mean reward", (row) => number(row.mean_reward), "figure"],
-    ["Notes", (row) => flagsOf(row).join(" · "), "prose"],
-    actions && [h("span", { class: "unseen" }, "Action"), (row) => toggle(row, actions), "figure"],
-  ].filter(Boolean);
+  ];
   const chosen = rows.filter((row) => !view.flagged || row.flags.length);
   // Newest first, with each date's markets still in their own order.
   chosen.sort((a, b) => b.day.localeCompare(a.day));
   const part =
     rows.length < total ? " These are the dates of the grid above; an export has them all." : "";
   const head = { title: "Ledger", about: `Each day as it was drawn, newest first.${part}` };
-  if (!actions) return card(head, table("Days", columns, chosen));
-
   const offset = view.offset < chosen.length ? view.offset : 0;
   const keyOf = (row) => `${row.day} ${row.market}`;
   const filter = (value) => actions.show({ flagged: Boolean(value), offset: 0 });
   const tools = [
     picker("Days to list", FILTERS, view.flagged ? "flagged" : "", filter),
-    h("button", { onclick: () => exportFile(info, market) }, "Export CSV"),
+    exportLedger(info, market),
   ];
   return card(
     { ...head, tools },
     chosen.length
-      ? table("Days", columns, chosen.slice(offset, offset + PAGE), { keyOf })
+      ? table("Days", columns, chosen.slice(offset, offset + PAGE), { keyOf, kind: "stacked" })
       : empty("No day has a note."),
     pager(offset, PAGE, chosen.length, (next) => actions.show({ offset: next })),
   );
-}
-
-function toggle(row, actions) {
-  const verb = row.excluded ? "Put back" : "Exclude";
-  const title = `${verb} ${date(row.day)}${row.market === "default" ? "" : ` in ${row.market}`}`;
-  const onclick = () => setExcluded(row, { title, action: verb }, actions.refresh);
-  return h("button", { class: "quiet", "aria-label": title, onclick }, verb);
 }

@@ -1,88 +1,83 @@
-// An experiment's page from top to bottom, for the screen and for the report.
+// A result from top to bottom, and the lines that head every tab of an experiment.
 
 import { h } from "../lib/dom.js";
-import { capital, count, percent } from "../lib/format.js";
-import { card, facts } from "../lib/widgets.js";
+import { capital, count, minutesOf, moment } from "../lib/format.js";
+import { callout, picker } from "../lib/widgets.js";
+import { periodText } from "../settings/carryover.js";
+import { isRolledOut } from "./actions.js";
 import { answer, warnings } from "./answer.js";
-import { allocation, estimate, profile } from "./charts.js";
-import { forest } from "./forest.js";
+import { periodOf, switchesWithinDay } from "./arms.js";
+import { allocation, profile } from "./charts.js";
+import { byHour, estimate, sinceSwitch } from "./effects.js";
+import { forest, overlaps } from "./forest.js";
 import { grid } from "./grid.js";
+import { gettingStarted, integration } from "./integrate.js";
 import { ledger } from "./ledger.js";
+import { schedule } from "./schedule.js";
+import { settings } from "./settings.js";
 
-export const summaryOf = (info) =>
+export const statusOf = (info) =>
+  (isRolledOut(info) ? `Serving ${info.serve}` : capital(info.status)) +
+  (info.archived_at ? ", archived" : "");
+
+export const summaryOf = (info) => [
+  info.description && h("span", { class: "description" }, info.description),
   [
-    capital(info.status),
+    statusOf(info),
     info.aa && "A/A test",
     `${info.direction} ${info.reward} is better`,
     info.markets.length > 1
       ? count(info.markets.length, "market")
       : (info.markets[0].timezone ?? info.timezone),
-    `${count(info.steps, "step")} a day`,
+    periodOf(info) !== "auto" && periodText(periodOf(info)).replace("Switch", "switches"),
+    info.owner,
   ]
     .filter(Boolean)
-    .join(" · ");
+    .join(" · "),
+];
 
-/** Without `actions` nothing can be changed, so the whole ledger is laid out. */
-export function sections(data, view, actions) {
-  if (!data.ledger.total) return [answer(data), gettingStarted(data.info), settings(data.info)];
-  return [
-    answer(data),
-    estimate(data),
-    allocation(data, actions),
-    grid(data, actions),
-    profile(data),
-    forest(data),
-    warnings(data.result),
-    ledger(data, view, actions),
-    settings(data.info),
-  ];
-}
-
-function gettingStarted(info) {
-  const market = info.markets.length > 1 ? info.markets[0].id : undefined;
-  const body = JSON.stringify({ experiment: info.id, market });
-  return card(
-    { title: "No day has been assigned yet" },
-    h(
-      "ol",
-      { class: "steps" },
-      h(
-        "li",
-        h("strong", "Upload history, if you have it. "),
-        "Days from before the test make its answer come sooner.",
-      ),
-      h(
-        "li",
-        h("strong", "Each morning, ask which arm to run. "),
-        h("code", `POST /assign ${body}`),
-      ),
-      h(
-        "li",
-        h("strong", "Each evening, report the day. "),
-        "Send it to ",
-        h("code", "POST /observe"),
-        ", or upload a file.",
-      ),
+export function stopNotice(info) {
+  if (info.status === "running") return null;
+  const when =
+    info.stop_kind === "immediate"
+      ? `Stopped at once on ${moment(info.interrupted_at)}`
+      : `Stopped on ${moment(info.stopped_at)}, from the end of each market's period`;
+  return h(
+    "section",
+    { "aria-label": "Stop" },
+    callout(
+      isRolledOut(info) ? "good" : "warn",
+      h("strong", `${when}. Every market is then served ${info.serve ?? info.arms[0]}.`),
+      h("p", [
+        info.stop_reason ?? "No reason was given",
+        info.stopped_by && ` (${info.stopped_by})`,
+      ]),
     ),
   );
 }
 
-function settings(info) {
-  const ownClocks = info.markets.some((market) => market.timezone || market.day_starts_at);
-  const draws = `${info.paired ? "In pairs" : "Day by day"}, by ${info.design}`;
-  return card(
-    { title: "Settings" },
-    facts([
-      [
-        "Day turns",
-        `${info.day_starts_at} ${info.timezone}${ownClocks ? ", unless a market has its own clock" : ""}`,
-      ],
-      ["Washout", info.washout ? count(info.washout, "step") : "None"],
-      ["Draws", `${draws}; each arm has at least ${percent(info.min_probability)}`],
-      ["Covariates", info.covariates.join(", ")],
-      ["State", info.state.join(", ")],
-      ["Planned length", info.planned_days && count(info.planned_days, "day")],
-      ["Smallest effect", info.min_effect && percent(info.min_effect)],
-    ]),
-  );
+export const timeCharts = (data) => h("div", { class: "pair" }, sinceSwitch(data), byHour(data));
+
+export function resultSections(data, view, actions) {
+  const { info, pooled, charted, result } = data;
+  if (!data.ledger.total && info.status === "running") {
+    return [gettingStarted(data), integration(data), settings(info)];
+  }
+  const markets = info.markets.map(({ id }) => [id, id]);
+  const chooser =
+    pooled && picker("Market to chart", markets, charted, (id) => actions.fetch({ charted: id }));
+  return [
+    answer(data),
+    result.warnings.length > 0 && warnings(result),
+    estimate(data),
+    timeCharts(data),
+    forest(data),
+    overlaps(data),
+    switchesWithinDay(info) && schedule(info, charted, data.draws, chooser),
+    data.ledger.total > 0 && grid(data, actions),
+    minutesOf(periodOf(info)) === minutesOf("1d") && allocation(data, chooser),
+    profile(data),
+    result.warnings.length === 0 && warnings(result),
+    data.ledger.total > 0 && ledger(data, view, actions),
+  ];
 }

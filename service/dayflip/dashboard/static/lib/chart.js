@@ -4,7 +4,8 @@ import { h } from "./dom.js";
 import { DAY } from "./format.js";
 import { notify } from "./poll.js";
 
-const TOKENS = ["ink", "muted", "line", "surface", "treatment", "control", "band", "halo"];
+const ARMS = Array.from({ length: 6 }, (_, index) => `arm-${index}`);
+const TOKENS = ["ink", "muted", "line", "surface", "treatment", "band", "halo", ...ARMS];
 const dark = matchMedia("(prefers-color-scheme: dark)");
 let loading;
 
@@ -34,8 +35,9 @@ export function dayAxis(days, ticks) {
  * `figure(colors, ticks)` gives `{ data, x, y, shapes }`, where `ticks` is how many labels fit
  * along the bottom. The rest of the look is the same for all.
  */
-function compose(figure, themed, width, height) {
-  const style = getComputedStyle(themed);
+function compose(element) {
+  const { figure, clientWidth: width, clientHeight: height } = element;
+  const style = getComputedStyle(element);
   const colors = Object.fromEntries(
     TOKENS.map((name) => [name, style.getPropertyValue(`--${name}`)]),
   );
@@ -96,10 +98,7 @@ class Chart extends HTMLElement {
   #draw = async () => {
     const Plotly = await plotly().catch((error) => notify(error.message));
     if (!Plotly || !this.isConnected) return;
-    await Plotly.react(
-      this.#plot,
-      compose(this.#figure, this, this.clientWidth, this.clientHeight),
-    );
+    await Plotly.react(this.#plot, compose(this));
   };
 }
 
@@ -110,14 +109,4 @@ export function chart(label, figure, size = "") {
   const element = h("plotly-chart", { role: "img", "aria-label": label, class: size });
   element.figure = figure;
   return element;
-}
-
-/** A chart as the address of an SVG picture, in the colours of the element `themed`. */
-export async function picture(element, themed, width, height) {
-  const Plotly = await plotly();
-  return Plotly.toImage(compose(element.figure, themed, width, height), {
-    format: "svg",
-    width,
-    height,
-  });
 }

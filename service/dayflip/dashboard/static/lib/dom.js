@@ -3,7 +3,7 @@
 const nodes = (children) =>
   children
     .flat(Infinity)
-    .filter((child) => child != null && child !== false)
+    .filter((child) => child != null && child !== false && child !== "")
     .map((child) => (child instanceof Node ? child : new Text(child)));
 
 /** `h("a", { href }, "text")`. The attributes are optional, and functions among them are handlers. */

@@ -1,41 +1,32 @@
-// What the upload and the plan share: the options for reading a file, and the account of it.
+// What the forms that read a file share: their options, their outcome and the account of the file.
 
 import { h } from "./dom.js";
-import { count, date, number } from "./format.js";
-import { field, folded, zoneField } from "./forms.js";
-import { card, facts, table } from "./widgets.js";
+import { field, folded, zoneField } from "./fields.js";
+import { count, dateRange, isNamed, number } from "./format.js";
+import { form } from "./forms.js";
+import { callout, card, facts, table } from "./widgets.js";
 
 const choice = (...options) => ({ options: [["", "Work it out"], ...options] });
 
-export const fileField = (label) =>
-  field(
-    "file",
-    label,
-    "CSV, Parquet or xlsx, with one row a step: a timestamp, an optional market, and your columns.",
-    {
-      type: "file",
-      required: true,
-      wide: true,
-    },
-  );
+export const fileField = (label, holds) =>
+  field("file", label, `CSV, Parquet or xlsx, ${holds}`, {
+    type: "file",
+    required: true,
+    wide: true,
+  });
 
-export const layoutFields = (...more) =>
+/** The options for how any table is written, after those that the page adds. */
+export const readingFields = (...more) =>
   folded(
     "How to read the file (needed only if a message asks)",
     more,
-    field("time", "Time column"),
-    field("hour", "Hour column", "Beside a column of dates."),
-    field("market_column", "Market column"),
-    field("market", "Only this market"),
-    zoneField("file_timezone", "File timezone", "The zone of its times, if not each market's own."),
-    field("combine", "Combine rows in one step", null, {
-      options: [
-        ["", "Refuse them"],
-        ["sum", "Sum"],
-        ["mean", "Mean"],
-        ["last", "Last"],
-      ],
+    field("covariate_table", "Covariates in a second file", "Such as hourly weather.", {
+      type: "file",
+      wide: true,
     }),
+    field("covariate_time", "Its time column"),
+    zoneField("covariate_timezone", "Its time zone"),
+    field("combine", "Combine rows", "For rows at one time: sum, mean, last, or sum,wait=mean."),
     field(
       "date_order",
       "Date order",
@@ -47,16 +38,59 @@ export const layoutFields = (...more) =>
     field("sheet", "Sheet", "In a workbook that has several."),
   );
 
-const MARKET_COLUMNS = [
-  ["Market", (market) => market.id, "name"],
-  ["Day turns", (market) => `${market.day_starts_at} ${market.timezone}`],
-  ["Dates", (market) => `${date(market.first)} – ${date(market.last)}`],
-  ["Days", (market) => number(market.days), "figure"],
-  ["Missing days", (market) => number(market.missing_days), "figure"],
-  ["Mostly missing", (market) => number(market.mostly_missing_days), "figure"],
-  ["Missing steps", (market) => number(market.missing_steps), "figure"],
-  ["Mean reward", (market) => number(market.mean_reward), "figure"],
-];
+export const layoutFields = (...more) =>
+  readingFields(
+    more,
+    field("time", "Time column"),
+    field("hour", "Hour column", "Beside a column of dates."),
+    field("market_column", "Market column"),
+    field(
+      "rows",
+      "Each row is",
+      null,
+      choice(["events", "One order or event"], ["steps", "The total for its time"]),
+    ),
+    field("arm_column", "Arm column", "Write none if no column holds arms."),
+    field("market", "Only this market"),
+    zoneField("file_timezone", "File timezone", "The zone of its times, if not each market's own."),
+  );
+
+/** The `query` and `body` of the call that a form's values make. */
+function requestOf({ file, covariate_table, ...query }) {
+  if (!covariate_table) return { query, body: file, file };
+  const body = new FormData();
+  body.append("file", file);
+  body.append("covariate_table", covariate_table);
+  return { query, body, file };
+}
+
+/**
+ * A form in a card, and below it what `work({ query, body, file }, button)` gives.
+ * An outcome never passes for
+ * that of other input: a new file removes it, and any other change marks it.
+ */
+export function fileForm(work, children, buttons, waiting) {
+  const outcome = h("div", { class: "stack", tabindex: -1 });
+  const stale = callout("warn", "The form has changed since this was worked out. Send it again.");
+  let edited;
+
+  async function submit(values, button) {
+    outcome.replaceChildren();
+    edited = false;
+    outcome.append(...(await work(requestOf(values), button)).flat().filter(Boolean));
+    if (edited) outcome.prepend(stale);
+    outcome.focus({ preventScroll: true });
+    outcome.scrollIntoView();
+  }
+
+  const element = form(submit, children, buttons, { waiting });
+  element.addEventListener("input", ({ target }) => {
+    edited = true;
+    if (target.type === "file") outcome.replaceChildren();
+    else if (outcome.hasChildNodes()) outcome.prepend(stale);
+  });
+  return [h("div", { class: "card" }, element), outcome];
+}
 
 export function readingCard(reading) {
   const source = ([name, column]) => (name === column ? name : `${name} from ${column}`);
@@ -69,19 +103,20 @@ export function readingCard(reading) {
     ["Empty cells", gaps.map(([name, cells]) => `${number(cells)} in ${name}`).join(", ")],
     ...reading.notes.map((text) => ["Note", text]),
   ];
-  const about = `${count(reading.rows, "row")} of ${reading.format}, at ${count(reading.steps, "step")} a day. A missing step is never counted as zero.`;
+  const columns = [
+    reading.markets.some(({ id }) => isNamed(id)) && ["Market", ({ id }) => id, "name"],
+    ["Dates in the file", (market) => dateRange(market.first, market.last)],
+    ["Day turns", (market) => `${market.day_starts_at} ${market.timezone}`],
+    ["Days", (market) => number(market.days), "figure"],
+    ["Missing days", (market) => number(market.missing_days), "figure"],
+    ["Mostly missing", (market) => number(market.mostly_missing_days), "figure"],
+    ["Missing values", (market) => number(market.missing_steps), "figure"],
+    ["Mean reward", (market) => number(market.mean_reward), "figure"],
+  ];
+  const about = `${count(reading.rows, "row")} of ${reading.format}, as ${count(reading.steps, "value")} a day. A missing value is never counted as zero.`;
   return card(
     { title: "What was read", about },
     facts(found),
-    table("Markets read", MARKET_COLUMNS, reading.markets, { kind: "tall" }),
+    table("Markets read", columns, reading.markets, { kind: "tall" }),
   );
 }
-
-/** Show the answer to a form below it, and take the reader there. */
-export function present(outcome, ...content) {
-  outcome.replaceChildren(...content);
-  outcome.focus({ preventScroll: true });
-  outcome.scrollIntoView();
-}
-
-export const outcomeBox = () => h("div", { class: "stack", tabindex: -1 });

@@ -18,13 +18,42 @@ export const signed = formatter({ ...FIGURES, ...SIGNED });
 export const percent = formatter({ style: "percent", maximumFractionDigits: 1 });
 export const wholePercent = formatter({ style: "percent" });
 export const tenths = formatter(TENTHS);
-export const lift = formatter({ ...TENTHS, ...SIGNED });
+const signedTenths = formatter({ ...TENTHS, ...SIGNED });
+const signedSmall = formatter({ style: "percent", maximumSignificantDigits: 1, ...SIGNED });
+export const lift = (share) => (Math.abs(share) < 0.001 ? signedSmall : signedTenths)(share);
 
 export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 export const capital = (text) => text[0].toUpperCase() + text.slice(1).replaceAll("_", " ");
 
-/** An effect's figures as shares of control, or in its own units where control is near zero. */
-export function effectText({ estimate, ci, relative, sequential }) {
+const MINUTES = { day: 1440, hour: 60, minute: 1 };
+
+/** The minutes in a duration as the API writes it, such as 0, 90m or 3d. */
+export const minutesOf = (duration) =>
+  parseFloat(duration) * ({ d: MINUTES.day, h: MINUTES.hour }[duration.at(-1)] ?? 1);
+
+export function length(minutes) {
+  const unit = Object.keys(MINUTES).find((name) => minutes % MINUTES[name] === 0) ?? "minute";
+  return count(minutes / MINUTES[unit], unit);
+}
+
+export const duration = (text) => length(minutesOf(text));
+/** What follows "every" or "per": "hour", or "2 hours". */
+export const every = (minutes) => length(minutes).replace(/^1 /, "");
+export const stepMinutes = (info) => info.step_minutes ?? MINUTES.day / info.steps;
+export const unitOf = (info) =>
+  `${info.reward} per ${info.per ?? every(info.row_minutes ?? stepMinutes(info))}`;
+
+export const counted = (days) => days.treatment + days.control;
+
+/** An experiment that names no market has one, whose name nobody chose. */
+export const isNamed = (market) => market !== "default";
+
+/** The first few of `names`. */
+export const listed = (names, most = 6) =>
+  names.slice(0, most).join(", ") + (names.length > most ? ` and ${names.length - most} more` : "");
+
+/** An effect's figures as shares of the baseline, or in its own units where that is near zero. */
+export function effectText({ estimate, ci, relative, sequential = {} }) {
   const shares = relative.estimate != null;
   const show = shares ? lift : signed;
   const range = (ends) => ends?.map(show).join(" to ") ?? "–";
@@ -45,6 +74,13 @@ export const DAY = 86_400_000;
 export const date = calendar({ dateStyle: "medium" });
 export const shortDate = calendar({ month: "short", day: "numeric" });
 export const weekday = calendar({ weekday: "short" });
+
+export const dateRange = (first, last) => `${date(first)} – ${date(last)}`;
+export const moment = (iso) => `${date(iso)}, ${new Date(iso).toISOString().slice(11, 16)} UTC`;
+
+/** The time of day some `minutes` after `start`, which is written 04:00. */
+export const clockTime = (start, minutes) =>
+  new Date(Date.parse(`1970-01-01T${start}Z`) + 60_000 * minutes).toISOString().slice(11, 16);
 
 /** Every date from `first` to `last`. */
 export function dates(first, last) {

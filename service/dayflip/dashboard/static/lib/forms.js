@@ -1,86 +1,62 @@
-// Forms. A field is named as the API names it, so the server's complaint can point at it.
+// Sending a form, and showing what was wrong with it.
 
 import { h } from "./dom.js";
-import { controls, note, optionsOf } from "./widgets.js";
+import { explain } from "./faults.js";
+import { field, fieldsOf, newId, valuesOf } from "./fields.js";
+import { controls, note } from "./widgets.js";
 
-let fields = 0;
-
-/** `options` makes it a choice and `rows` a text area; anything else is the input's attribute. */
-export function field(name, label, help, { options, wide, ...attributes } = {}) {
-  const id = `field-${++fields}`;
-  const tag = options ? "select" : attributes.rows ? "textarea" : "input";
-  const described = { id, name, "aria-describedby": help && `${id}-help`, autocomplete: "off" };
-  const input = h(tag, { ...described, ...attributes }, options && optionsOf(options));
-  return h(
-    "div",
-    { class: `field ${attributes.type ?? ""} ${wide ? "wide" : ""}` },
-    h("label", { for: id }, label),
-    input,
-    help && h("p", { class: "note", id: `${id}-help` }, help),
-  );
-}
-
-export const tick = (name, label, help, checked) =>
-  field(name, label, help, { type: "checkbox", checked, wide: true });
-
-export function zoneField(name, label, help, placeholder) {
-  const zones = ["UTC", ...Intl.supportedValuesOf("timeZone")];
-  const element = field(name, label, help, { list: `${name}-zones`, placeholder });
-  element.append(
-    h(
-      "datalist",
-      { id: `${name}-zones` },
-      zones.map((value) => h("option", { value })),
-    ),
-  );
-  return element;
-}
-
-export const fieldsOf = (...children) => h("div", { class: "fields" }, children);
-export const group = (title, about, ...children) =>
-  h("fieldset", h("legend", title), about && note(about), fieldsOf(children));
-export const folded = (title, ...children) => h("details", h("summary", title), fieldsOf(children));
 export const primary = (label) => h("button", { class: "primary" }, label);
 
-/** The filled-in fields by name. An empty one is left out, so the server's default applies. */
-export function valuesOf(container) {
-  const values = {};
-  for (const input of container.querySelectorAll("[name]")) {
-    if (input.type === "checkbox") values[input.name] = input.checked;
-    else if (input.type === "file") values[input.name] = input.files[0];
-    else if (input.type === "number" && input.value) values[input.name] = input.valueAsNumber;
-    else if (input.value.trim()) values[input.name] = input.value.trim();
-  }
-  return values;
-}
+// Required for a stop too, where it keeps a stray Enter from ending the experiment.
+export const reasonField = () =>
+  field("reason", "Reason", "It goes on record with the name of your key.", {
+    required: true,
+    maxlength: 500,
+    wide: true,
+  });
 
-/** `submit(values, button)` runs once at a time; what it throws is shown, and what was typed stays. */
-export function form(submit, children, buttons, waiting = "Working…") {
-  const problem = h("p", { class: "problem", role: "alert" });
+/**
+ * `submit(values, button)` runs once at a time; what it throws is shown, and what was typed stays.
+ * Only a button sends a `deliberate` form, and Enter in a field does not.
+ */
+export function form(submit, children, buttons, { waiting = "Working…", deliberate } = {}) {
+  const problem = h("p", { class: "problem", role: "alert", id: newId() });
   const progress = h("span", { class: "progress note", role: "status" });
-  const element = h("form", { onsubmit }, children, problem, controls(buttons, progress));
+  const foot = controls(buttons, progress);
+  const element = h("form", { onsubmit, onkeydown }, children, foot);
   // A browser cannot point at a bad field that is folded away.
   element.addEventListener("invalid", (event) => unfold(event.target), true);
+
+  function onkeydown(event) {
+    const typing = event.target.matches("input:not([type=file]), select");
+    if (deliberate && typing && event.key === "Enter") event.preventDefault();
+  }
 
   async function onsubmit(event) {
     event.preventDefault();
     if (progress.hasChildNodes()) return;
-    problem.textContent = "";
+    problem.remove();
     for (const input of element.elements) input.ariaInvalid = null;
     progress.append(h("progress", { "aria-hidden": "true" }), waiting);
     try {
       await submit(valuesOf(element), event.submitter);
     } catch (error) {
-      problem.textContent = error.message;
-      const input = element.elements.namedItem(error.field?.split(".")[0]);
-      if (input instanceof Element) {
-        input.ariaInvalid = "true";
-        unfold(input);
-        input.focus({ preventScroll: true });
-      }
-      problem.scrollIntoView({ block: "nearest" });
+      complain(explain(element, error));
     }
     progress.replaceChildren();
+  }
+
+  /** The message goes under the field, so that both are in view however long the form is. */
+  function complain({ message, binding }) {
+    problem.textContent = message;
+    if (binding) {
+      (binding.element.closest(".row") ?? binding.element).append(problem);
+      binding.input.ariaInvalid = "true";
+      binding.input.setAttribute("aria-errormessage", problem.id);
+      unfold(binding.input);
+      binding.input.focus({ preventScroll: true });
+    } else foot.before(problem);
+    problem.scrollIntoView({ block: "center" });
   }
 
   return element;
@@ -88,19 +64,21 @@ export function form(submit, children, buttons, waiting = "Working…") {
 
 const unfold = (input) => input.closest("details")?.setAttribute("open", "");
 
-/** A form in a modal dialog, which closes once `submit` has succeeded. */
-export function ask({ title, about, action, submit }, ...children) {
+/** `content(close)` fills it. */
+function openDialog(title, about, content) {
   const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() });
-  const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
-  const send = async (values) => {
-    await submit(values);
-    dialog.close();
-  };
-  dialog.append(
-    h("h2", title),
-    note(about),
-    form(send, fieldsOf(children), [primary(action), cancel]),
-  );
+  dialog.append(h("h2", title), note(about), ...content(() => dialog.close()));
   document.querySelector(".page").after(dialog);
   dialog.showModal();
 }
+
+/** A form in a dialog, which closes once `submit` has succeeded. */
+export const ask = ({ title, about, action, submit }, ...children) =>
+  openDialog(title, about, (close) => {
+    const cancel = h("button", { type: "button", onclick: close }, "Cancel");
+    const send = (values) => submit(values).then(close);
+    return [form(send, fieldsOf(children), [primary(action), cancel])];
+  });
+
+export const tell = (title, about, ...children) =>
+  openDialog(title, about, (onclick) => [...children, controls(h("button", { onclick }, "Close"))]);

@@ -1,6 +1,6 @@
 // Keeping a page up to date.
 
-const PAUSE = 2000;
+export const PAUSE = 2000;
 
 /** Days fall overdue with no write, so an answer is also fetched again every five minutes. */
 export const stampOf = (experiment) => `${experiment.version} ${Math.floor(Date.now() / 300_000)}`;

@@ -1,39 +1,37 @@
 // The experiments, a page at a time. Only the verdicts on show are ever worked out.
 
+import { statusOf } from "../experiment/sections.js";
 import { call } from "../lib/api.js";
 import { h, patch } from "../lib/dom.js";
-import { count, effectText, number } from "../lib/format.js";
+import { count, counted, effectText, number } from "../lib/format.js";
 import { poll, stampOf } from "../lib/poll.js";
-import { empty, heading, linkTo, note, pager, table, verdictBadge } from "../lib/widgets.js";
+import { may } from "../lib/session.js";
+import {
+  empty,
+  heading,
+  linkButton,
+  linkTo,
+  note,
+  pager,
+  picker,
+  remember,
+  table,
+  verdictBadge,
+} from "../lib/widgets.js";
 
 const PAGE = 20;
-const CATALOGUE_LIFE = 30_000;
+const SHELVES = [
+  ["", "Current"],
+  ["true", "Archived"],
+];
 
 export function listPage(root, params, signal) {
   const body = h("div", { class: "card flush" }, empty("Loading…"));
   const answers = new Map();
-  let offset = 0;
-  let sought = "";
-  let catalogue, shown;
-
-  /** The API has no search, so a search reads every name, and keeps them for a while. */
-  async function everything() {
-    if (catalogue?.until > Date.now()) return catalogue.all;
-    const all = [];
-    for (let next = 0; next != null;) {
-      const page = await call("experiments", { query: { offset: next, limit: 500 }, signal });
-      all.push(...page.experiments);
-      next = page.next_offset;
-    }
-    catalogue = { all, until: Date.now() + CATALOGUE_LIFE };
-    return all;
-  }
-
-  async function currentPage() {
-    if (!sought) return call("experiments", { query: { offset, limit: PAGE }, signal });
-    const found = (await everything()).filter(({ id }) => id.toLowerCase().includes(sought));
-    return { experiments: found.slice(offset, offset + PAGE), total: found.length };
-  }
+  const chosen = Object.fromEntries(
+    ["search", "archived", "offset"].map((name) => [name, params.get(name)]),
+  );
+  let shown;
 
   // A verdict can take seconds, so neither the list nor another verdict waits for it.
   async function fetchVerdict(experiment) {
@@ -51,27 +49,28 @@ export function listPage(root, params, signal) {
   }
 
   const refresh = poll(async () => {
-    shown = await currentPage();
+    shown = await call("experiments", { query: { ...chosen, limit: PAGE }, signal });
     draw();
     shown.experiments.forEach(fetchVerdict);
   }, signal);
 
-  function go(next) {
-    offset = next;
+  function choose(change) {
+    Object.assign(chosen, { offset: null }, change);
+    remember("", chosen);
     refresh();
   }
 
   function draw() {
     const { experiments, total } = shown;
-    if (!total) return patch(body, sought ? empty("No experiment has such a name.") : welcome());
+    const narrowed = chosen.search || chosen.archived;
+    if (!total) return patch(body, narrowed ? empty("No experiment matches.") : welcome());
     const rows = experiments.map((one) => ({ ...one, ...answers.get(one.id) }));
     const list = table("Experiments", COLUMNS, rows, { keyOf: (row) => row.id, kind: "list" });
-    patch(body, list, pager(offset, PAGE, total, go));
-  }
-
-  function oninput(event) {
-    sought = event.target.value.trim().toLowerCase();
-    go(0);
+    patch(
+      body,
+      list,
+      pager(Number(chosen.offset), PAGE, total, (offset) => choose({ offset })),
+    );
   }
 
   root.append(
@@ -82,9 +81,14 @@ export function listPage(root, params, signal) {
         type: "search",
         placeholder: "Find by name",
         "aria-label": "Find by name",
-        oninput,
+        value: chosen.search,
+        maxlength: 100,
+        oninput: ({ target }) => choose({ search: target.value.trim() || null }),
       }),
-      h("a", { class: "button primary", href: linkTo("new") }, "New experiment"),
+      picker("Experiments to list", SHELVES, chosen.archived ?? "", (archived) =>
+        choose({ archived: archived || null }),
+      ),
+      may("admin") && linkButton(linkTo("new"), "New experiment", "primary"),
     ),
     body,
   );
@@ -93,9 +97,14 @@ export function listPage(root, params, signal) {
 const COLUMNS = [
   [
     "Experiment",
-    ({ id, status, markets }) => [
-      h("a", { href: linkTo("experiment", { id }) }, id),
-      note(status === "running" ? "Running" : "Stopped", " · ", count(markets.length, "market")),
+    (info) => [
+      h("a", { href: linkTo("experiment", { id: info.id }) }, info.id),
+      note(
+        statusOf(info),
+        " · ",
+        count(info.markets.length, "market"),
+        info.owner && ` · ${info.owner}`,
+      ),
     ],
     "name",
   ],
@@ -112,14 +121,11 @@ const COLUMNS = [
           ],
     "prose",
   ],
-  ["Effect", ({ result }) => result && effectText(result).estimate, "figure"],
+  ["Effect", ({ result }) => result && effectText(result.verdict).estimate, "figure"],
   [
     "Days",
     ({ result, markets }) =>
-      result && [
-        number(result.days.treatment + result.days.control),
-        markets.length > 1 && note("in all markets"),
-      ],
+      result && [number(counted(result.days)), markets.length > 1 && note("in all markets")],
     "figure",
   ],
 ];
@@ -129,6 +135,6 @@ const welcome = () =>
     h("strong", "No experiments yet"),
     h("a", { href: linkTo("plan") }, "Plan one"),
     " from a history file to see how many days it needs, or ",
-    h("a", { href: linkTo("new") }, "create one"),
-    " now.",
+    h("a", { href: linkTo("analyze") }, "analyse a test"),
+    " that you have already run.",
   );

@@ -1,11 +1,14 @@
-import { call, key } from "../lib/api.js";
+import { key } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { field, fieldsOf, form, primary } from "../lib/forms.js";
-import { heading } from "../lib/widgets.js";
+import { field, fieldsOf } from "../lib/fields.js";
+import { form, primary } from "../lib/forms.js";
+import { identify } from "../lib/session.js";
+import { callout, heading } from "../lib/widgets.js";
 
-export function signInPage(root, signedIn) {
+/** `why` says what was wrong with the key in use, if there was one. */
+export function signInPage(root, why, signedIn) {
   async function submit({ token }) {
-    await call("experiments", { query: { limit: 1 }, token });
+    await identify({ token });
     key.set(token);
     signedIn();
   }
@@ -18,10 +21,11 @@ export function signInPage(root, signedIn) {
     pattern: " *[!-~]+ *",
     wide: true,
   });
+  const refusal = why && callout("warn", why);
   root.classList.add("narrow");
   root.append(
     heading("Sign in", "The key is kept until you close this tab."),
-    h("div", { class: "card" }, form(submit, fieldsOf(input), primary("Sign in"))),
+    h("div", { class: "card" }, refusal, form(submit, fieldsOf(input), primary("Sign in"))),
   );
   root.querySelector("input").focus();
 }

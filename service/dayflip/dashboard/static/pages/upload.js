@@ -1,9 +1,11 @@
-import { call, pathOf } from "../lib/api.js";
+import { call, pathOf, Problem } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { fileField, layoutFields, outcomeBox, present, readingCard } from "../lib/files.js";
+import { field, fieldsOf, tick } from "../lib/fields.js";
+import { fileField, fileForm, layoutFields, readingCard } from "../lib/files.js";
 import { count, number } from "../lib/format.js";
-import { field, fieldsOf, form, primary, tick } from "../lib/forms.js";
-import { heading, linkTo } from "../lib/widgets.js";
+import { primary } from "../lib/forms.js";
+import { callout, heading, linkButton, linkTo } from "../lib/widgets.js";
+import { eventsFields } from "../settings/events.js";
 
 const KINDS = [
   ["", "History, observed days or both"],
@@ -13,27 +15,24 @@ const KINDS = [
 
 export async function uploadPage(root, params, signal) {
   const info = await call(pathOf(params.get("id")), { signal });
-  const outcome = outcomeBox();
   const check = h("button", "Check without storing");
 
-  async function submit({ file, column, ...options }, button) {
-    outcome.replaceChildren();
-    const pairs = column
-      ?.split("\n")
-      .map((line) => line.trim())
-      .filter(Boolean);
-    const query = { ...options, column: pairs, dry_run: button === check };
-    const receipt = await call(`${pathOf(info.id)}/import`, { query, body: file });
-    present(outcome, summary(receipt), readingCard(receipt.reading));
+  async function work({ query: options, body }, button) {
+    const odd = options.column?.find((line) => !/.=/.test(line));
+    if (odd)
+      throw new Problem(`Write each line as NAME=COLUMN, such as ${odd}=its name.`, "column");
+    const query = { ...options, dry_run: button === check };
+    const receipt = await call(`${pathOf(info.id)}/import`, { query, body });
+    return [summary(receipt), readingCard(receipt.reading)];
   }
 
   const example = `${[...info.covariates, ...info.state, info.reward][0]}=its name in the file`;
   const fields = fieldsOf(
-    fileField("File"),
+    fileField("File", "with a time, your columns, and the market if there are several."),
     field(
       "kind",
       "The file holds",
-      "Days before the first assigned one are history, and must all be control.",
+      "Days before the first assigned one are history, and must all have run the baseline.",
       { options: KINDS },
     ),
     field("reward", "Reward column", "If the file gives it another name.", {
@@ -47,6 +46,7 @@ export async function uploadPage(root, params, signal) {
     "One a line, as NAME=COLUMN. NAME= leaves it missing.",
     {
       rows: 2,
+      unit: "lines",
       placeholder: example,
       wide: true,
     },
@@ -55,25 +55,20 @@ export async function uploadPage(root, params, signal) {
     heading(
       `Upload days to ${info.id}`,
       "All of the file is stored, or none of it. Sending it again changes nothing.",
-      h(
-        "a",
-        { class: "button", href: linkTo("experiment", { id: info.id }) },
-        "Back to the experiment",
-      ),
+      linkButton(linkTo("experiment", { id: info.id }), "Back to the experiment"),
     ),
     // The check comes first, so that Enter stores nothing.
-    h(
-      "div",
-      { class: "card" },
-      form(
-        submit,
-        [fields, layoutFields(renamed)],
-        [check, primary("Import")],
-        "Reading the file…",
-      ),
+    ...fileForm(
+      work,
+      [fields, !info.events && eventsFields(), layoutFields(renamed)],
+      [check, primary("Import")],
+      "Reading…",
     ),
-    outcome,
   );
+  if (params.has("refused")) {
+    const text = "The experiment was created, but its history was not stored. Check the file here.";
+    root.firstChild.after(callout("warn", text));
+  }
 }
 
 function summary({ dry_run, stored, revised, unchanged, history }) {
