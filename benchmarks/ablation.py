@@ -39,7 +39,7 @@ REPAIRS = {
     "history's covariates × 2": "slope after history",
 }
 # A single market without state has no use for these.
-TERMS = [name for name in terms.PRIORS if name not in ("first state", "further covariate")]
+TERMS = [name for name in terms.PRIORS if name != "first state" and not name.startswith("other ")]
 
 
 def variance(panel):
