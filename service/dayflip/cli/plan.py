@@ -18,7 +18,7 @@ from dayflip.cli.file_options import (
     show_reading,
 )
 from dayflip.cli.study_options import plot_option
-from dayflip.planning.goal import Alternative, Goal, Plan
+from dayflip.planning.goal import Alternative, Goal, Plan, PlanReply
 from dayflip.planning.plan import make_plan
 from dayflip.tables.events.history import read_any_history
 from dayflip.tables.layout import HistoryOptions
@@ -51,9 +51,8 @@ def command(file: Path, plot: Path | None, as_json: bool, **values: Any) -> None
             config, series, goal, lambda done, total: bar.update(task, completed=done, total=total)
         )
     if as_json:
-        console.print_json(
-            data=plan.model_dump(mode="json") | {"reading": reading.model_dump(mode="json")}
-        )
+        reply = PlanReply(**dict(plan), reading=reading)
+        console.print_json(data=reply.model_dump(mode="json"), ensure_ascii=True)
     else:
         _show(console, plan)
     if plot:
