@@ -107,6 +107,11 @@ def test_bad_settings_are_named_and_the_seed_is_not_echoed(http, change):
     assert "918273645" not in reply.text
 
 
+def test_a_malformed_form_is_invalid_input(http):
+    form = {"Content-Type": "multipart/form-data; boundary=b"}
+    assert_problem(http.post("/experiments/pricing/import", content="--b\r\nx", headers=form), 422)
+
+
 def test_bad_paths_and_queries(http):
     assert_problem(http.get("/ate"), 422, "experiment")
     assert_problem(http.get("/ate?experiment=pricing&level=95"), 422, "level")

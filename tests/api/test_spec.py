@@ -26,7 +26,7 @@ def test_no_request_finds_a_500_or_an_undeclared_reply(any_server, tmp_path, mon
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{any_server.url}/openapi.json"]
     options = f"--checks={CHECKS} --phases=examples,fuzzing --max-examples=15 --seed=1 --no-color"
     done = subprocess.run(
-        [*command, *options.split(), "--suppress-health-check=all"],
+        [*command, *options.split(), "--suppress-health-check=all", "--request-timeout=60"],
         cwd=tmp_path,
         capture_output=True,
         text=True,

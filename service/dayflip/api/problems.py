@@ -44,6 +44,9 @@ def problem(error: Exception) -> Response:
         # The first part of a location is "body", "query" or "path".
         faults = error.errors()[:5]
         error = InvalidError.of([one | {"loc": one["loc"][1:]} for one in faults])
+    elif isinstance(error, HTTPException) and error.status_code == HTTPStatus.BAD_REQUEST:
+        # Starlette's refusal of a malformed form.
+        error = InvalidError(error.detail)
     if isinstance(error, DayflipError):
         if error.status == 503:
             log.warning("unavailable", detail=error.detail, cause=cause_of(error))
