@@ -14,7 +14,6 @@ from dayflip.tables.events.warehouse import querying
 
 SECRET_OPTION = re.compile(r"(?i)[?&][^=&]*(?:pass|pwd|secret|token|key|credential)[^=&]*=([^&]+)")
 PASSWORD = re.compile(r"://[^:/@]*:(.*)@", re.DOTALL)
-EXTRAS = ("bigquery", "databricks", "pyspark", "snowflake", "trino")
 
 
 class Warehouse:
@@ -90,9 +89,8 @@ def _connect(url: str) -> Any:
         try:
             return ibis.connect(url, **options)
         except ImportError:
-            package = "dayflip" if scheme in EXTRAS else "ibis-framework"
             raise InvalidError(
-                f"Install this warehouse's driver first: pip install '{package}[{scheme}]'",
+                f"Install this warehouse's driver first: pip install 'ibis-framework[{scheme}]'",
                 "connection",
             ) from None
         except ValueError:
