@@ -1,6 +1,6 @@
-"""A seeded table of orders in two cities, and its steps by a GROUP BY written by hand."""
+"""Seeded orders: two cities' with their steps by a GROUP BY, and those of a finished test."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import duckdb
 import numpy as np
@@ -92,3 +92,36 @@ def assert_as_by_hand(steps, orders):
     assert len(expected) > 200
     assert found.select(MARKET, "hour").rows() == expected.select("city", "hour").rows()
     np.testing.assert_allclose(found[COLUMNS].to_numpy(), expected[COLUMNS].to_numpy(), rtol=1e-12)
+
+
+START = datetime(2026, 5, 4, tzinfo=UTC)
+SWITCHBACK_EVENTS = {
+    "orders": {"count": True},
+    "revenue": {"sum": "fare"},
+    "wait": {"mean": "wait"},
+}
+STATED = {"design": "independent", "carryover": "0", "reward": "orders", "arm": "treated"}
+RAIN = pl.DataFrame(
+    {
+        "hour": pl.datetime_range(START, START + timedelta(23), "1h", eager=True),
+        "rain": np.random.default_rng(1).random(23 * 24 + 1),
+    }
+)
+
+
+def switchback(period=60, offset=0, a_minute=2.0, hours=range(24)):
+    """A week of history, then two weeks in which treatment brings 20% more orders, and no more."""
+    rng, minute = np.random.default_rng(0), np.arange(21 * 1440)
+    arm = (rng.random(len(minute)) < 0.5)[(minute - offset) // period]
+    live = minute >= 7 * 1440 + (offset - 7 * 1440) % period
+    rate = a_minute * (1 + 0.2 * arm * live) * (0.5 + RAIN["rain"].to_numpy()[minute // 60])
+    of = np.repeat(minute, rng.poisson(rate * np.isin(minute // 60 % 24, hours)))
+    micros = ((START.timestamp() + 60 * (of + rng.random(len(of)))) * 1e6).astype(np.int64)
+    return pl.DataFrame(
+        {
+            "at": pl.Series(micros).cast(pl.Datetime("us", "UTC")),
+            "treated": pl.Series(arm[of]).set(pl.Series(~live[of]), None),
+            "fare": rng.gamma(4, 3, len(of)),
+            "wait": rng.gamma(3, 100, len(of)),
+        }
+    )

@@ -12,7 +12,8 @@ from click.testing import CliRunner
 from dayflip.cli.main import main
 from dayflip.client import frames, steps
 from dayflip.tables import parts
-from tests.orders import SETTINGS, make_orders
+from tests.orders import RAIN, SETTINGS, STATED, make_orders, switchback
+from tests.orders import SWITCHBACK_EVENTS as EVENTS
 from tests.servers import ThreadServer
 
 ORDERS = make_orders(a_day=600)
@@ -144,3 +145,16 @@ def test_a_past_test_in_a_file_of_orders_does_not_become_history(server, tmp_pat
         file := tmp_path / "o"
     )
     assert "dayflip analyze" in run("import", "past", file, "--url", server.url, fails=True)
+
+
+def test_analyze_takes_orders_and_a_second_table_by_command_and_by_route(server, tmp_path):
+    switchback(a_minute=0.5).write_csv(orders := tmp_path / "orders.csv")
+    RAIN.write_parquet(rain := tmp_path / "rain.parquet")
+    stated = STATED | {"events": json.dumps(EVENTS), "covariates": "rain"}
+    flags = [part for name, value in stated.items() for part in (f"--{name}", value)]
+    printed = json.loads(run("analyze", orders, *flags, "--covariate-table", rain, "--json"))
+    files = {"file": orders.read_bytes(), "covariate_table": rain.read_bytes()}
+    answered = server.http.post("/analyze", params=stated, files=files).json()
+    assert answered["ci"] == pytest.approx(printed["ci"])
+    assert answered["relative"]["ci"][0] > 0
+    assert server.http.post("/analyze", params=stated, files={"x": b"a"}).json()["field"] == "file"
