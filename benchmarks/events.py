@@ -88,7 +88,10 @@ def reading(suffix, count):
             "pandas",
         ],
     }
-    for label, kind in {"local times": "", "times in UTC": " AT TIME ZONE 'UTC' + INTERVAL 5 HOURS"}.items():
+    for label, kind in {
+        "local times": "",
+        "times in UTC": " AT TIME ZONE 'UTC' + INTERVAL 5 HOURS",
+    }.items():
         with TemporaryDirectory() as folder:
             path = Path(folder, f"orders.{suffix}")
             in_new_process(write, path, count, kind)

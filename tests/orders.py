@@ -59,7 +59,8 @@ def by_hand(orders):
     return connection.sql(
         """
         WITH local AS (
-            SELECT *, timezone(if(city = 'paris', 'Europe/Paris', 'Asia/Kolkata'), requested_at) AS wall
+            SELECT *, if(city = 'paris', 'Europe/Paris', 'Asia/Kolkata') AS zone,
+                timezone(zone, requested_at) AS wall
             FROM orders
         )
         SELECT city, date_trunc('hour', wall) AS hour,
@@ -110,7 +111,7 @@ RAIN = pl.DataFrame(
 
 
 def switchback(period=60, offset=0, a_minute=2.0, hours=range(24)):
-    """A week of history, then two weeks in which treatment brings 20% more orders, and no more."""
+    """A week of history, then two weeks in which treatment brings 20% more orders."""
     rng, minute = np.random.default_rng(0), np.arange(21 * 1440)
     arm = (rng.random(len(minute)) < 0.5)[(minute - offset) // period]
     live = minute >= 7 * 1440 + (offset - 7 * 1440) % period

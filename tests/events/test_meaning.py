@@ -132,6 +132,14 @@ def test_closed_hours_at_the_ends_are_zero():
     assert day(days, 1).tolist() == day(days, 5).tolist() == [[0] * 9 + [6] * 8 + [0] * 7]
 
 
+def test_a_file_of_one_day_can_be_said_to_be_whole():
+    orders = steady(1).filter(pl.col("at").dt.hour().is_between(9, 16))
+    assert np.isnan(day(days := read(orders), 1)).sum() == 16
+    assert "set `whole_days`" in said(days)
+    whole = read(orders, layout={"whole_days": True})
+    assert day(whole, 1).tolist() == [[0] * 9 + [6] * 8 + [0] * 7]
+
+
 def test_today_is_left_out():
     now = datetime.now(UTC).replace(tzinfo=None)
     days = read(pl.DataFrame({"at": [now - timedelta(back) for back in range(4)]}))

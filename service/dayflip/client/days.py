@@ -203,7 +203,7 @@ class DayCalls(BaseCalls):
         """The server places the rows by the market's clock, and a dry run shows where they fall."""
         content, options = (
             upload_of(frame),
-            {"kind": "observed", "market": market, "revise": revise},
+            {"kind": "observed", "market": market, "revise": revise, "whole_days": True},
         )
         trial = yield from self.import_days(experiment, content, dry_run=True, **options)
         for found in trial.reading.markets:

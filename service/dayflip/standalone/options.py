@@ -93,6 +93,7 @@ class Options(Dialect):
         None, description="The zone of times without an offset, if not each market's own."
     )
     events: EventsText | None = Field(None, description=Layout.model_fields["events"].description)
+    whole_days: bool = Field(False, description=Layout.model_fields["whole_days"].description)
     covariate_time: str | None = Field(
         None, description=Layout.model_fields["covariate_time"].description
     )

@@ -44,7 +44,7 @@ MOST_LOST = 0.1
 
 def layout_of(options: Options) -> Layout:
     shared = {*Dialect.model_fields, "time", "hour", "file_timezone", "events"}
-    shared |= {"covariate_time", "covariate_timezone"}
+    shared |= {"whole_days", "covariate_time", "covariate_timezone"}
     return Layout(**options.model_dump(include=shared), market_column=options.market)
 
 
@@ -98,7 +98,7 @@ def _total_orders(source: Source, options: Options, outside: list[str]) -> tuple
     markets = by_market(totals, None, None, notes)
     zones = dict.fromkeys(markets, zone) | _stated_zones(source, options, request)
     clocks = _clocks(totals, request, markets, zones, period)
-    frame, _, placing = event_steps(totals, request, markets, clocks)
+    frame, _, placing = event_steps(totals, request, markets, clocks, whole_days=options.whole_days)
     if period < MINUTES_A_DAY:
         frame = _open_hours(frame, notes)
     frame = frame.with_columns(pl.col(MARKET).replace_strict(zones).alias(ZONE))

@@ -45,6 +45,11 @@ class Layout(Dialect):
     rows: Literal["events", "steps"] | None = Field(
         None, description="What a row is, where the columns leave it in doubt."
     )
+    whole_days: bool = Field(
+        False,
+        description="The orders cover their first and last days whole, so the hours before the"
+        " first order and after the last are zero.",
+    )
     covariate_time: str | None = Field(
         None, description="The column of times in the table of covariates."
     )

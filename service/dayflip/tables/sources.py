@@ -131,7 +131,9 @@ def total_steps(
     notes = list(totals.notes)
     markets = by_market(totals, None if any_market else setup, layout.market, notes)
     clocks = dict.fromkeys(markets, setup.clocks["default"]) if any_market else setup.clocks
-    frame, partial, placing = event_steps(totals, request, markets, clocks)
+    frame, partial, placing = event_steps(
+        totals, request, markets, clocks, whole_days=layout.whole_days
+    )
     return Steps(frame, origin_of(totals, request), notes + placing, partial)
 
 

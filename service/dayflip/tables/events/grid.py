@@ -126,43 +126,42 @@ class MarketSteps(NamedTuple):
     columns: dict[str, Floats]
     partial: list[date]
     """The days partway through which the data start or stop."""
-    notes: list[str]
+    notes: dict[str, float]
+    """Sentences, each with the number of rows that takes the place of its `{rows}`, if any."""
 
 
 def market_steps(
-    market: str, totals: pl.DataFrame, events: Mapping[str, Event], grid: Grid
+    totals: pl.DataFrame, events: Mapping[str, Event], grid: Grid, *, whole_days: bool
 ) -> MarketSteps:
     """One market's `Totals.frame` as steps."""
     ticks, rows = totals["tick"].to_numpy() - grid.origin, totals["rows"].to_numpy()
     by_day = np.bincount(grid.day[ticks], rows, len(grid.days)).astype(float)
-    notes = []
+    notes = {}
     if closed := rows[grid.cell[ticks] == grid.size].sum():
-        notes.append(f"{closed:,.0f} rows lie outside the day's steps.")
+        notes["{rows} rows lie outside the day's steps."] = closed
     if skipped := rows[grid.skipped[ticks]].sum():
-        notes.append(
-            f"{skipped:,.0f} rows have a time that {grid.clock.zone.key} skips. If the times are in"
-            " UTC, set `file_timezone`."
-        )
+        skips = f"{{rows}} rows have a time that {grid.clock.zone.key} skips."
+        notes[f"{skips} If the times are in UTC, set `file_timezone`."] = skipped
     first, last = grid.day[grid.edges]
     kept = by_day > 0
     missing = _missing_days(by_day, first, last)
-    kept[first + 1 : last] = ~missing[first + 1 : last]
     # Markets in other zones start and end the data on other dates, so the two ends say nothing.
+    kept[first + 1 : last] = ~missing[first + 1 : last]
     if gaps := [str(grid.days[day]) for day in np.flatnonzero(missing) if first < day < last]:
-        notes.append(
+        notes[
             f"There are usually many rows a day, so days with none are missing: {listed(gaps)}."
-        )
+        ] = 0
     if grid.today and 0 <= (today := (grid.today - grid.days[0]).days) <= last and kept[today]:
         kept[today] = False
-        notes.append(f"{grid.today} is not over, and was left out.")
+        notes[f"{grid.today} is not over, and was left out."] = 0
 
     unseen, partial = np.zeros(grid.size + 1, bool), []
-    for side, word in ((-1, "start"), (1, "stop")):
-        day = last if side > 0 else first
+    for side, word, day in () if whole_days else ((-1, "start", first), (1, "stop", last)):
         if kept[day] and len(beyond := _beyond_edge(grid, ticks, rows, by_day, side)):
             unseen[grid.cell[beyond]] = True
-            notes.append(f"The rows {word} partway through {grid.days[day]}; the rest is missing.")
             partial.append(grid.days[day])
+            cut = f"The rows {word} partway through {grid.days[day]}, so the rest of it is missing."
+            notes[f"{cut} If nothing happened then, set `whole_days`."] = 0
 
     cells = np.flatnonzero(kept[grid.day_of_cell])
     columns = {}
@@ -173,8 +172,7 @@ def market_steps(
             if f"{part}_{index}" in totals
         }
         columns[name] = np.where(unseen[:-1], np.nan, _value(event, parts))[cells]
-    place_name = "" if market == "default" else f"{market}: "
-    return MarketSteps(cells, columns, partial, [place_name + note for note in notes])
+    return MarketSteps(cells, columns, partial, notes)
 
 
 def _value(event: Event, parts: Mapping[str, Floats]) -> Floats:
@@ -206,6 +204,8 @@ def _beyond_edge(grid: Grid, ticks: Ints, rows: Floats, by_day: Floats, side: in
     day = grid.day[edge]
     own = np.flatnonzero(grid.day == day)
     beyond: Ints = own[side * (own - edge) > 0]
+    # A closed market cannot have been cut off.
+    beyond = beyond[grid.cell[beyond] < grid.size]
     if grid.dates_only or not (others := np.count_nonzero(by_day) - 1):
         return beyond[: 0 if grid.dates_only or grid.clock.steps == 1 else None]
     elsewhere = grid.day[ticks] != day
@@ -213,7 +213,7 @@ def _beyond_edge(grid: Grid, ticks: Ints, rows: Floats, by_day: Floats, side: in
         grid.time_of_day[ticks[elsewhere]], rows[elsewhere], grid.time_of_day.max() + 1
     )
     usual = profile[grid.time_of_day] / others
-    if usual[beyond[grid.cell[beyond] < grid.size]].sum() < FEW:
+    if usual[beyond].sum() < FEW:
         return beyond[:0]
     by_chance = usual[edge] - 3 * np.sqrt(usual[edge])
     partial = rows[ticks == edge].sum() < min(WHOLE_SHARE * usual[edge], by_chance)

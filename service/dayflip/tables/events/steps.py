@@ -105,6 +105,8 @@ def event_steps(
     request: Request,
     markets: Mapping[str, pl.DataFrame],
     clocks: Mapping[str, Clock],
+    *,
+    whole_days: bool = False,
 ) -> EventSteps:
     ticks = totals.frame["tick"].unique().sort().to_numpy()
     grids = {
@@ -113,9 +115,10 @@ def event_steps(
     }
     frames, partial, notes, size = [], [], _unmatched(request.events, markets), 0
     strays = 0.0
+    said: dict[str, dict[str, float]] = {}
     for market, own in markets.items():
         grid = grids[clocks[market]]
-        steps = market_steps(market, own, request.events, grid)
+        steps = market_steps(own, request.events, grid, whole_days=whole_days)
         if (size := size + len(steps.cells) * len(request.events)) > MAX_VALUES:
             raise TooLargeError(f"The steps hold over {MAX_VALUES:,} values; take fewer markets.")
         dates = np.array(grid.days, "M8[D]")[grid.day_of_cell[steps.cells]]
@@ -128,8 +131,12 @@ def event_steps(
                 strays + mixed,
             )
         frames.append(frame.insert_column(1, pl.lit(market).alias(MARKET)))
-        notes += steps.notes
+        for note, rows in steps.notes.items():
+            said.setdefault(note, {})[market] = rows
         partial += [(market, day) for day in steps.partial]
+    for note, counts in said.items():
+        where = "" if [*counts] == ["default"] else f"{listed([*counts], 3)}: "
+        notes.append(where + note.format(rows=f"{sum(counts.values()):,.0f}"))
     if strays:
         labelled = sum(own.drop_nulls("arm")["rows"].sum() for own in markets.values())
         notes.append(_about_strays(str(request.arm), strays, float(labelled)))
