@@ -231,3 +231,9 @@ def test_auto_without_history_takes_twice_the_carryover(carryover, period):
 def test_a_carryover_of_too_many_periods_is_refused():
     with pytest.raises(InvalidError, match="at most 24 periods of 1h"):
         rhythm_of(Setup(id="x", steps=24, period="1h", carryover="2d"))
+
+
+def test_auto_passes_over_broken_days_of_history():
+    reward = market(np.random.default_rng(11), 56)
+    reward[10:50:3] *= np.geomspace(1.5, 100, 14)[:, None]
+    assert chosen(reward, "0") == "1h"

@@ -159,9 +159,10 @@ def _within_day(panel: Panel, tried: Bools, rhythms: list[Rhythm]) -> dict[Rhyth
     for market in np.unique(panel.market).tolist():
         rows = recent_rows(placebos[0], market)
         layouts = [Layout(placebo, market, rows, grid) for placebo in placebos]
-        first, live = layouts[0], int(tried[rows].sum())
-        numbers = first.numbers[-live:]
-        days = first.days(first.counted(steps), steps, size, live)
+        first = layouts[0]
+        kept = first.counted(steps)
+        numbers = first.numbers[kept[tried[rows[kept]]]]
+        days = first.days(kept, steps, size, len(numbers))
         model = StepModel(days, grid, first.exposure(numbers, [range(1)]))
         line = first.line(numbers, model.residuals, np.nan)
         for index, layout in enumerate(layouts):
