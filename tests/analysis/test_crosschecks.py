@@ -178,8 +178,28 @@ def test_a_dropped_arm_cannot_win():
     rng = np.random.default_rng(0)
     experiment = lifted(demand(rng), 0.1, 0.3).run(rng)
     experiment.amend("too costly", dropped=["B"])
-    verdict = experiment.ate().verdict
-    assert (verdict.action, verdict.arm, verdict.in_the_running) == ("ship", "A", ["A"])
+    result = experiment.ate()
+    verdict = result.verdict
+    assert (verdict.action, verdict.in_the_running) == ("ship", ["A"])
+    assert verdict.arm == result.arm == "A"
+
+
+def test_arms_that_share_no_market_both_stay_in_the_running():
+    rng = np.random.default_rng(0)
+    experiment = lifted(demand(rng, sizes=(1, 1)), 0.1, 0.3).run(rng)
+    for (market, date), day in list(experiment.days.items()):
+        if day.draw and day.draw.action == {"city 0": 1, "city 1": 2}[market]:
+            experiment.exclude(date, "an outage", market)
+    assert sorted(experiment.ate().verdict.in_the_running) == ["A", "B"]
+
+
+def test_a_contradicted_carryover_needs_a_stricter_interval_to_decide():
+    found = results(lambda rng: traps.borrowing(demand(rng), 0, 0.06), runs=15)
+    moved = [one for one in found if one.verdict.rests_on == "lasting" and one.lasting.ci[0] > 0]
+    assert {(one.verdict.action, one.lasting.p_value < 0.0025) for one in moved} == {
+        ("ship", True),
+        ("inconclusive", False),
+    }
 
 
 def test_a_gain_borrowed_from_two_days_ahead_does_not_pass_as_lasting():

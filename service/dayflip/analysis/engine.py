@@ -105,7 +105,7 @@ class Analysis:
             ready = running and isinstance(reward, Estimate) and reward
             return SIGN[self.setup.direction] * ready.mean.value if ready else -np.inf
 
-        return max(range(1, len(self.setup.arms)), key=gain)
+        return max(self.setup.live_actions[1:], key=gain)
 
     def _judges(self, level: float, index: int | None) -> list[Judge]:
         """One for each arm but the baseline."""

@@ -102,9 +102,11 @@ class Estimate:
     def _checked(self) -> dict[object, object]:
         return {}
 
-    def against(self, other: "Estimate") -> "Estimate":
+    def against(self, other: "Estimate") -> "Estimate | NotReady":
         """This arm's effect over that of `other`, on the days that both have."""
         rows, own, theirs = np.intersect1d(self.rows, other.rows, return_indices=True)
+        if len(np.unique(self.measure.panel.draws.block[rows])) < 2:
+            return NotReady("The two arms have too few days in common.")
         pairs = zip(self._both, other._both, strict=True)
         both = Scores(*(np.array([rival[1, theirs], mine[1, own]]) for mine, rival in pairs))
         return Estimate(self.measure, self.arm, self._span, rows, both)

@@ -18,6 +18,8 @@ from dayflip.stats.arrays import present_mean
 
 Guardrail = Literal["passed", "failed", "undecided"]
 
+STRICTER = 20
+"""How many times less often a decision may err if it came of a contradicted carry-over."""
 LARGE_SHARE = 0.25
 """A verdict waits for markets that have begun and hold this share of the volume between them."""
 
@@ -96,6 +98,8 @@ class Judge:
             return replace(found, depends_on=[unstated, *found.depends_on])
         if contradiction := crosschecks.contradicted_carryover(planned):
             found = self._checked(lasting)
+            if found.action != "keep_going" and self._may_be_selected(lasting):
+                found = replace(found, action="keep_going", clause=wording.seeming(found.clause))
             return replace(found, depends_on=[contradiction, *found.depends_on])
         return self._checked(planned)
 
@@ -123,6 +127,17 @@ class Judge:
     @cached_property
     def _windows(self) -> list[Window]:
         return harm.windows(self.planned, self.whole, self.end)
+
+    def _may_be_selected(self, lasting: Reading) -> bool:
+        """The test of the carry-over fires when `lasting` is extreme, if only by chance.
+
+        So a decision that only `lasting` supports needs a stricter interval. Otherwise half as many
+        useless policies again would get a verdict.
+        """
+        action, claims, _ = self._unchecked(lasting)
+        if not claims or action == self._unchecked(self.planned)[0]:
+            return False
+        return not lasting.shows(claims[0], shared(lasting.level, STRICTER))
 
     def _aa_test(self) -> Finding:
         """A difference in either direction counts against the test, as `do_not_ship`."""

@@ -22,7 +22,7 @@ DEPENDENCIES_TOLD = 2
 def verdict(judges: list[Judge], panel: Panel, progress: Progress, market: str | None) -> Verdict:
     """`judges` has one for each arm but the baseline, and `panel` all days."""
     setup = panel.setup
-    kept = [one for one in judges if setup.arms[one.planned.arm] not in setup.dropped]
+    kept = [one for one in judges if one.planned.arm in setup.live_actions]
     judge = min(kept, key=lambda one: _rank(one.finding))
     found, running = judge.finding, _in_the_running(judge.finding, [one.finding for one in kept])
     decided, over = found.action != "keep_going", panel.stopped or progress.reached
@@ -78,8 +78,9 @@ def _in_the_running(best: Finding, findings: list[Finding]) -> list[str]:
             return False
         reading = best.reading
         rival = reading.measure().estimate(reading.market, found.reading.arm)
-        return isinstance(rival, Estimate) and lies(
-            best.reward.against(rival), Claim("better"), reading.level, fixed=reading.fixed
+        lead = best.reward.against(rival) if isinstance(rival, Estimate) else rival
+        return isinstance(lead, Estimate) and lies(
+            lead, Claim("better"), reading.level, fixed=reading.fixed
         )
 
     return [
