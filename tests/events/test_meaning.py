@@ -119,6 +119,12 @@ def test_values_that_were_lost_are_missing_not_zero():
     np.testing.assert_array_equal(revenue[6:9], [60, np.nan, 60])
 
 
+def test_a_day_whose_values_were_lost_is_missing_in_a_quiet_market_too():
+    lost = pl.when(pl.col("at").dt.day() != 2).then("fare")
+    days = read(steady(3, 60).with_columns(lost), {"reward": {"sum": "fare"}})
+    assert [when.day for when in days.series["default"]] == [1, 3]
+
+
 def test_an_export_that_stops_at_noon_leaves_the_afternoon_missing():
     orders = steady(5, 2).filter(pl.col("at") < datetime.fromisoformat("2026-05-05 12:10"))
     days = read(orders)

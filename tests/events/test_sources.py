@@ -123,6 +123,17 @@ def test_an_error_in_a_later_part_names_its_row(tmp_path, monkeypatch):
         steps_of(saved(tmp_path / "o.csv", orders.write_csv))
 
 
+def test_a_duration_in_parquet_is_in_seconds(tmp_path):
+    orders = ORDERS.with_columns(wait_seconds=pl.duration(seconds="wait_seconds"))
+    assert_as_by_hand(steps_of(saved(tmp_path / "o", orders.write_parquet)), ORDERS)
+
+
+def test_a_warehouse_leaves_out_other_markets_however_ours_is_spelled():
+    orders = ORDERS.with_columns(pl.col("city").replace("paris", "New York"))
+    steps = steps_of(ibis.memtable(orders.to_arrow()), settings={"markets": [{"id": "new_york"}]})
+    assert steps.frame["orders"].sum() == (orders["city"] == "New York").sum()
+
+
 def test_names_and_values_stay_data(warehouse):
     name, value = 'a"; DROP TABLE orders; --%s', "x' OR '1'='1\\"
     warehouse(ORDERS)

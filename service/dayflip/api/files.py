@@ -27,13 +27,6 @@ MAX_MEMORY_GIB = 3
 MAX_CPU_SECONDS = 180
 MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 BINARY = {"schema": {"type": "string", "format": "binary"}}
-FILE_BODY = {
-    "requestBody": {
-        "required": True,
-        "description": "The file itself, not a form: CSV, Parquet, xlsx or JSON.",
-        "content": {"application/octet-stream": BINARY},
-    }
-}
 
 router = new_router("files")
 router.responses |= declares(NotFoundError, ConflictError)

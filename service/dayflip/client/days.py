@@ -92,7 +92,7 @@ class DayCalls(BaseCalls):
     ) -> Steps[Receipt]:
         """Store days from before the test: a frame of timestamped rows, or (day, data) pairs."""
         if is_frame(days):
-            options = {"kind": "history", "market": market, "revise": revise}
+            options: dict[str, Any] = {"kind": "history", "market": market, "revise": revise}
             return (yield from self.import_days(experiment, days, **options))
         rows = []
         for when, trajectory in days:
@@ -131,7 +131,9 @@ class DayCalls(BaseCalls):
         storing = stated.model_dump(include={"kind", "revise", "dry_run"}, exclude_defaults=True)
         return (yield from self.import_steps(experiment, steps, **storing))
 
-    def import_steps(self, experiment: str, steps: "StepTable", **options: Any) -> Steps[Imported]:
+    def import_steps(
+        self, /, experiment: str, steps: "StepTable", **options: Any
+    ) -> Steps[Imported]:
         """Store what `dayflip.tables.sources.read_steps` made, in as many uploads as it needs."""
         from dayflip.client.steps import as_one, uploads_of
 
@@ -201,10 +203,13 @@ class DayCalls(BaseCalls):
         self, experiment: str, day: date, frame: Frame, market: str | None, revise: bool
     ) -> Steps[Imported]:
         """The server places the rows by the market's clock, and a dry run shows where they fall."""
-        content, options = (
-            upload_of(frame),
-            {"kind": "observed", "market": market, "revise": revise, "whole_days": True},
-        )
+        content = upload_of(frame)
+        options: dict[str, Any] = {
+            "kind": "observed",
+            "market": market,
+            "revise": revise,
+            "whole_days": True,
+        }
         trial = yield from self.import_days(experiment, content, dry_run=True, **options)
         for found in trial.reading.markets:
             if not found.first == found.last == day:

@@ -171,19 +171,22 @@ def market_steps(
             for part in ("matched", "filled", "sum")
             if f"{part}_{index}" in totals
         }
-        columns[name] = np.where(unseen[:-1], np.nan, _value(event, parts))[cells]
+        columns[name] = np.where(unseen[:-1], np.nan, _value(event, parts, grid.day_of_cell))[cells]
     return MarketSteps(cells, columns, partial, notes)
 
 
-def _value(event: Event, parts: Mapping[str, Floats]) -> Floats:
+def _value(event: Event, parts: Mapping[str, Floats], day: Ints) -> Floats:
     if event.count:
         return parts.get("filled", parts["matched"])
     if event.mean:
         return divide(parts["sum"], parts["filled"], np.nan)
     # A cancelled order has no fare, and an hour with one such order earned nothing. But where many
     # rows should have had a value and none has, the values were lost.
-    expected = parts["matched"] * parts["filled"].sum() / max(parts["matched"].sum(), 1)
-    return np.where((parts["filled"] == 0) & (expected >= MANY), np.nan, parts["sum"])
+    matched, filled = parts["matched"], parts["filled"]
+    share = filled.sum() / matched.sum() if filled.any() else 1
+    lost = (filled == 0) & (share * matched >= MANY)
+    lost_days = (np.bincount(day, filled) == 0) & (share * np.bincount(day, matched) >= MANY)
+    return np.where(lost | lost_days[day], np.nan, parts["sum"])
 
 
 def _missing_days(by_day: Floats, first: int, last: int) -> Bools:

@@ -40,8 +40,7 @@ def total_local(parts: Parts, request: Request, layout: Layout, progress: Progre
     with _duckdb() as connection:
         if parts.parquet and (totals := _whole(connection, parts, request, layout, progress)):
             return totals
-        totals = (_part(connection, table, request, layout) for table in parts.read(progress))
-        return _merged(totals)
+        return _merged(_part(connection, part, request, layout) for part in parts.read(progress))
 
 
 @contextmanager
@@ -154,6 +153,8 @@ def _whole(
         list(table.columns) != sample.columns
         or len(stamps.columns) > 1
         or not kinds[time].is_timestamp()
+        # Parquet stores a duration as a bare number, whose unit only Arrow knows.
+        or any(sample.column(name).dtype in (pl.Duration, pl.Time) for name in columns.values())
         or not all(can_read(kinds[name], need) for need, name in columns.items())
     ):
         return None

@@ -24,6 +24,11 @@ def _duckdb_epoch(time) -> float:  # type: ignore[empty-body, no-untyped-def]
     """Ibis first drops the zone, which takes DuckDB longer than all the rest of the query."""
 
 
+@ibis.udf.scalar.builtin(name="trim")  # type: ignore[untyped-decorator]
+def _trim(text: str) -> str:  # type: ignore[empty-body]
+    """Ibis's own lists the blanks with escapes, which not every warehouse reads alike."""
+
+
 def aggregation(
     table: Any,
     request: Request,
@@ -74,7 +79,7 @@ def can_read(kind: Any, need: Need) -> bool:
 def as_text(column: Any) -> Any:
     """As a file's text is read: without the spaces round it, and null if nothing else is left."""
     # `cast` would skip a Postgres enum, which Ibis takes for text and Postgres does not.
-    return operations.Cast(column, "string").to_expr().strip().nullif("")
+    return _trim(operations.Cast(column, "string").to_expr()).nullif("")
 
 
 def _read(column: Any, need: Need) -> Any:

@@ -1,5 +1,6 @@
 """Totals from an Ibis table. Its rows stay where they are, so columns are chosen by their types."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -124,11 +125,11 @@ def market_column(table: Any, request: Request, name: str | None) -> str | None:
     texts = [column for column, kind in table.schema().items() if kind.is_string()]
     if not (texts and request.markets):
         return None
-    wanted = [market.lower() for market in request.markets]
+    wanted = [re.sub("[ _-]", "", market).lower() for market in request.markets]
     # A table sorted by market may not show ours among its first rows.
     for rows in (table.limit(SAMPLE_ROWS), table):
         counts = {
-            f"named_{index}": rows.count(where=as_text(rows[column]).lower().isin(wanted))
+            f"named_{index}": rows.count(where=_plain(rows[column]).isin(wanted))
             for index, column in enumerate(texts)
         }
         [found] = rows.aggregate(**counts).to_pyarrow().to_pylist()
@@ -139,6 +140,11 @@ def market_column(table: Any, request: Request, name: str | None) -> str | None:
                 )
             return str(naming[0])
     return None
+
+
+def _plain(column: Any) -> Any:
+    """As names are matched: `New York` is `new_york`."""
+    return as_text(column).lower().replace(" ", "").replace("_", "").replace("-", "")
 
 
 def _named(table: Any, name: str) -> list[str]:
