@@ -37,7 +37,7 @@ def upgrade() -> None:
         "markets", sa.Column("version", sa.BigInteger, nullable=False, server_default="0")
     )
     op.add_column("markets", sa.Column("changed_at", sa.DateTime))
-    op.create_index("ix_markets_market", "markets", ["market"])
+    op.create_index("ix_markets_market", "markets", ["market", "changed_at"])
     op.create_table(
         "deleted",
         sa.Column("id", sa.Text, primary_key=True),

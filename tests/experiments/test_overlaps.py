@@ -40,9 +40,9 @@ def test_the_others_arms_are_resampled_by_instants(database):
 def test_each_is_told_of_the_other_and_a_cached_result_notices_its_draws(server):
     client = server.client
     client.create(settings())
+    assert client.create(settings("matching")).overlaps == ["pricing"]
     play(client, range(16))
     assert client.ate("pricing").overlaps == []
-    assert client.create(settings("matching")).overlaps == ["pricing"]
     assert client.experiment("pricing").overlaps == ["matching"]
     server.http.post(
         "/experiments/matching/schedule", json={"from": str(day(0)), "to": str(day(15))}
@@ -70,14 +70,29 @@ def test_an_overlapping_effect_is_taken_out_of_the_result(database):
 
 
 def test_replays_of_the_same_dates_one_after_another_are_not_overlaps(database):
-    for number in range(overlaps.MAX_ANALYSED + 1):
-        create(database, f"replay {number}")
-        assigning.schedule(database, f"replay {number}", day(0), day(9))
-    for name in "ab":
+    def draw(name):
         create(database, name)
-    for name in "ab":
         assigning.schedule(database, name, day(0), day(9))
-    assert [list(reading.snapshot(database, name).overlaps) for name in "ab"] == [["b"], ["a"]]
+
+    def report(name):
+        observing.record(database, name, [observing.Report(day(3), {"reward": [1] * 4})], "test")
+
+    def analysed(*names):
+        return [list(reading.snapshot(database, name).overlaps) for name in names]
+
+    draw("abandoned")
+    replays = [f"replay {number:02}" for number in range(overlaps.MAX_LISTED + 2)]
+    for name in replays:
+        draw(name)
+        report(name)
+    assert analysed(*replays[1:3], replays[-1]) == [[], [], []]
+    draw("a")
+    draw("b")
+    assert analysed("b") == [["a"]]
+    report("a")
+    assert analysed("a", "b") == [["b"], ["a"]]
+    listed = reading.info(database, reading.experiment(database, "b")).overlaps
+    assert listed == ["a", *replays[::-1]][: overlaps.MAX_LISTED]
 
 
 @pytest.mark.parametrize("rule", [{"excludes": ["second"]}, {"exclusive": True}])

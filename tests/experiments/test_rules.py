@@ -126,16 +126,19 @@ def test_a_dropped_arm_is_served_no_more_and_the_others_keep_their_periods(perio
         live.stop(serve="b")
 
 
-def test_days_that_a_dropped_arm_did_not_run_do_not_dilute_its_effect():
-    live, rng = Live(arms=ARMS), np.random.default_rng(0)
-    live.time = at(0)
-    live.schedule(day(-12), day(23))
-    for number in range(-12, 24):
+@pytest.mark.parametrize("period", ["6h", "1d", "2d"])
+def test_days_that_a_dropped_arm_did_not_run_do_not_dilute_its_effect(period):
+    live, rng = Live(arms=ARMS, period=period), np.random.default_rng(0)
+    live.schedule(day(-24), day(23))
+    for number in range(-24, 24):
         if number == 0:
             live.amend("It does harm.", dropped=["b"])
-        effect = [0, -5, 2][live.assign(day(number)).action]
-        live.observe(day(number), {"reward": rng.normal(20 + effect, 0.1, 4)})
-    assert [arm.estimate for arm in live.ate().arms] == pytest.approx([-5, 2], abs=0.2)
+        [ran] = live.schedule(day(number), day(number)).days
+        effects = np.array([0, -5, 2])[ran.actions]
+        live.observe(day(number), {"reward": rng.normal(20 + effects, 0.1)})
+    for arm, truth in zip(live.ate().arms, [-5, 2], strict=True):
+        assert arm.estimate == pytest.approx(truth, abs=0.2)
+        assert arm.se < 0.2
 
 
 @pytest.mark.parametrize("launch", [0, 5, 40])
@@ -149,11 +152,28 @@ def test_history_padded_into_the_future_is_left_out_of_a_live_experiment(launch)
 
 def test_an_experiment_on_future_dates_keeps_its_history():
     live = Live()
-    live.history(-10, 26)
+    live.history(10, 26)
     with pytest.raises(ConflictError, match="withdraw"):
         live.assign(day(20))
     live.assign(day(27))
-    assert live.ate().days.history == 37
+    assert live.ate().days.history == 17
+
+
+@pytest.mark.parametrize(("first", "kept"), [(-10, 11), (300, 0)])
+def test_history_in_the_future_does_not_block_a_launch_next_week(first, kept):
+    live = Live()
+    live.history(first, first + 36)
+    assert live.assign(day(7)).enrolled
+    assert live.ate().days.history == kept
+
+
+def test_real_values_replace_the_padding_that_held_their_place():
+    live = Live()
+    live.history(-3, 5)
+    live.time = at(3)
+    assert live.add_history([(day(2), columns(40))]).revised == 1
+    with pytest.raises(ConflictError, match="revise"):
+        live.add_history([(day(2), columns(41))])
 
 
 def test_a_withdrawn_day_is_gone_but_cannot_be_drawn_anew():

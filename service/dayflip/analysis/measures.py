@@ -136,7 +136,7 @@ class Measure:
     def _rows(self, span: slice, arm: int) -> Ints:
         panel, markets = self.panel, len(self.panel.spans)
         scored = self.scored.stated.headline[0, span] + self.outcome[span]
-        offered = panel.draws.probability[span, arm] > 0
+        offered = panel.randomisation.offers(arm, span)
         rows = span.start + np.flatnonzero(panel.live[span] & offered & ~np.isnan(scored))
         market, block = panel.market[rows], panel.draws.block[rows]
         opens = (np.diff(block, prepend=0) != 0) | (np.diff(market, prepend=-1) != 0)

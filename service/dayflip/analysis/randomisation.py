@@ -32,6 +32,13 @@ class Randomisation(NamedTuple):
     """The arms took turns, so no arm was ever seen after itself."""
     markets_independent: bool = True
     """One market's arms say nothing of another's."""
+    dropped: Bools | None = None
+    """(days, arms): the arm was dropped before the day ended. None if no arm ever was."""
+
+    def offers(self, arm: int, rows: slice) -> Bools:
+        """Whether the arm could be drawn on each day, and would then have run as drawn."""
+        offered = self.draws.probability[rows, arm] > 0
+        return offered if self.dropped is None else offered & ~self.dropped[rows, arm]
 
     def take(self, rows: Ints | Bools) -> Self:
         return self._replace(
@@ -39,6 +46,7 @@ class Randomisation(NamedTuple):
             actions=self.actions[rows],
             periods=self.periods[rows],
             block_ends=self.block_ends[rows],
+            dropped=None if self.dropped is None else self.dropped[rows],
         )
 
 
@@ -48,7 +56,7 @@ def drawn_here(
     arms = len(setup.arms)
     history = (0,) * rhythm.periods_a_day, (1 / arms,) * arms, False, None
     drawn = [day.draw[:4] if day.draw else history for day in days]
-    return of_rhythm(
+    design = of_rhythm(
         rhythm,
         dates,
         anchor.toordinal() if anchor else 0,
@@ -58,6 +66,25 @@ def drawn_here(
         adaptive=np.array([draw[3] is not None for draw in drawn], dtype=bool),
         live=np.array([day.draw is not None for day in days], dtype=bool),
     )
+    return _as_served(design, days) if any(day.dropped for day in days) else design
+
+
+def _as_served(design: Randomisation, days: Sequence[Day]) -> Randomisation:
+    """Where the baseline stood in for a dropped arm throughout, it had that arm's chance too."""
+    draws, rows = design.draws, np.arange(len(days))
+    dropped, from_start = np.zeros((2, *draws.probability.shape), dtype=bool)
+    for row, day in enumerate(days):
+        for action, step in day.dropped:
+            dropped[row, action], from_start[row, action] = True, not step
+    # A period of several days that began before the drop stays the dropped arm's.
+    began: dict[tuple[str, int, bool], int] = {}
+    periods = zip((day.market for day in days), draws.period, draws.live, strict=True)
+    gone = from_start[[began.setdefault(period, row) for row, period in enumerate(periods)]]
+    actions = np.where(gone[rows[:, None], design.actions], 0, design.actions)
+    probability = np.where(gone, 0, draws.probability)
+    probability[:, 0] += (draws.probability * gone).sum(1)
+    draws = draws._replace(action=actions[:, 0], probability=probability)
+    return design._replace(draws=draws, actions=actions, dropped=dropped)
 
 
 def of_rhythm(

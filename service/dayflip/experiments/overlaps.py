@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from datetime import date, datetime, timedelta
+from itertools import takewhile
 
 import numpy as np
 
@@ -31,19 +32,21 @@ def names(store: Stored) -> list[str]:
 
 
 def _analysed(store: Stored) -> Sequence[Row]:
-    """The others that the analysis allows for."""
-    born = store.experiment.created_at
-    rows = neighbours.drawn_alongside(store.connection, store.experiment.id)
-    if len(rows) > MAX_ANALYSED:
-        # Replays of the same dates pile up under one market's name, but do not run side by side.
-        ended = neighbours.last_change(store.connection, store.experiment.id)
-        rows = [row for row in rows if row.changed_at >= born and row.created_at <= ended]
-    return sorted(rows, key=lambda row: abs(row.created_at - born))[:MAX_ANALYSED]
+    """The others that the analysis allows for.
+
+    Replays of the same dates pile up under one market's name, but do not run side by side: each
+    has reported those dates before the next is created.
+    """
+    connection, name, born = store.connection, store.experiment.id, store.experiment.created_at
+    older = neighbours.just_before(connection, name, born, MAX_ANALYSED)
+    waiting = takewhile(lambda row: not row.reported, older)
+    rows = {row.id: row for row in (*waiting, *neighbours.alongside(connection, name, born))}
+    return sorted(rows.values(), key=lambda row: abs(row.created_at - born))[:MAX_ANALYSED]
 
 
 def stamp(store: Stored) -> Hashable:
     """It changes whenever `shares` could for another experiment's doing."""
-    return frozenset((row.id, row.epoch, row.assigned) for row in _analysed(store))
+    return frozenset((row.id, row.epoch, row.drawn) for row in _analysed(store))
 
 
 def shares(store: Stored, days: Sequence[Day]) -> Overlaps:

@@ -39,7 +39,7 @@ class Readout(Analysis):
         self._rhythm = rhythm or rhythm_of(setup, "1d" if self._undecided else None)
         panel = Panel.of_days(
             setup,
-            [_as_served(day) for day in self.days] if self._rhythm.days == 1 else self.days,
+            self.days,
             rhythm=self._rhythm,
             anchor=anchor,
             now=now or datetime.now(UTC),
@@ -76,14 +76,3 @@ class Readout(Analysis):
         if adaptive:
             probability, sigma = adaptive[0].probability, adaptive[0].sigma
         return CurrentAllocation(probability=probability, sigma=ByArm.of(sigma))
-
-
-def _as_served(day: Day) -> Day:
-    """Where the baseline stood in all day for a dropped arm, it had that arm's chance too."""
-    gone = [action for action, step in day.dropped if not step]
-    if not (gone and day.draw):
-        return day
-    shares = [0.0 if action in gone else p for action, p in enumerate(day.draw.probabilities)]
-    shares[0] = 1 - sum(shares[1:])
-    action = 0 if day.draw.action in gone else day.draw.action
-    return day._replace(draw=day.draw._replace(actions=(action,), probabilities=tuple(shares)))

@@ -57,7 +57,7 @@ markets = sa.Table(
     "markets",
     metadata,
     sa.Column("experiment", sa.Text, sa.ForeignKey(experiments.c.id), primary_key=True),
-    sa.Column("market", sa.Text, primary_key=True, index=True),
+    sa.Column("market", sa.Text, primary_key=True),
     sa.Column("learned", sa.LargeBinary),
     sa.Column("assigned", sa.Integer, nullable=False),
     sa.Column("first_assigned", sa.Date),
@@ -66,6 +66,7 @@ markets = sa.Table(
     sa.Column("waits_until", sa.Date),
     sa.Column("version", sa.BigInteger, nullable=False),
     sa.Column("changed_at", Instant),
+    sa.Index("ix_markets_market", "market", "changed_at"),
 )
 
 days = sa.Table(

@@ -139,19 +139,20 @@ def _clear_of_history(
     """The market, once no history is left from `day` on, which is about to be drawn.
 
     History that was sent before its date is a simulation's, or else a mistake. The draw settles
-    which: if it is for tomorrow or earlier, that history is withdrawn.
+    which. A simulation draws after all of its history, and later than tomorrow.
     """
     if not market.last_history or (market.first_assigned or date.max) < day:
         return market
     experiment, name = store.experiment, market.market
     today = experiment.config.clocks[name].day_at(now)
     since = min(today, experiment.created_at.date())
-    if day <= today + timedelta(1) and market.last_history >= since:
-        mistaken = [
-            found
-            for found in store.days([name], since).values()
-            if not (found.draw or found.blank) and (found.premature or found.day >= day >= today)
-        ]
+    if market.last_history >= (since if day <= today + timedelta(1) else day):
+        history = [one for one in store.days([name]).values() if not (one.draw or one.blank)]
+        mistaken = [one for one in history if one.premature or one.day >= day >= today]
+        first = min(history, key=lambda one: one.day)
+        if first.premature and today + timedelta(1) < first.day <= day:
+            # It all lies ahead, around the draw: a simulation has asked for the wrong day.
+            mistaken = []
         for found in mistaken:
             take_out(change, found, "It was sent as history before the day had ended.")
         if mistaken:

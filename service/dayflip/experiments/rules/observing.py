@@ -134,7 +134,8 @@ class Batch:
         if outcome == "stored":
             after = after._replace(arrival=store.experiment.version + 1)
         elif outcome == "revised":
-            if not self._revise:
+            # What was sent before its date only held the place of the real values.
+            if not (self._revise or (before.premature and not after.premature)):
                 raise ConflictError(
                     f"{_named(before)} is stored with other values. Send `revise` to replace them.",
                     "trajectory",
