@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from inspect import getmembers, isfunction
 
+import httpx
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -41,6 +42,16 @@ def test_what_is_unsafe_or_useless_to_repeat_is_sent_once(linked, pauses):
     with pytest.raises(ConflictError) as caught:
         connect().observe("pricing", day(0), columns(0))
     assert (link.requests, caught.value.field) == (4, "day")
+
+
+def test_fields_that_a_newer_server_adds_are_passed_over(server, linked):
+    link, connect = linked
+    page = server.http.get("/experiments").json()
+    (info,) = page["experiments"]
+    info["markets"][0]["region"] = "north"
+    link.faults = [httpx.Response(200, json=body) for body in (info, page)]
+    client, expected = connect(), server.client.experiment("pricing")
+    assert [client.experiment("pricing"), *client.experiments()] == [expected, expected]
 
 
 def test_arrays_and_nan_are_sent_and_an_infinity_is_not(server):

@@ -50,6 +50,14 @@ def test_the_record_is_whole(released):
         assert_holds(found[path], expected[path])
 
 
+def test_markets_and_metrics_have_only_the_fields_that_the_released_client_accepts(released):
+    info = released.http.get("/experiments/cities").json()
+    assert set(info["markets"][0]) == {"id", "timezone", "day_starts_at"}
+    assert set(info["metrics"][0]) == {"id", "column", "per", "direction", "margin"}
+    added = [*info["markets"], {"id": "lyon", "country": "FR"}]
+    assert released.client.amend("cities", "Grew.", markets=added).markets[2].country == "FR"
+
+
 def test_results_stand(released):
     """The outcome model may improve between releases, which moves the headline a little."""
     found = answers(released.http)

@@ -78,7 +78,7 @@ class BaseCalls:
             page = orjson.loads((yield from self.request("GET", path, params=params)).content)
             rows += page[name]
             offset = page["next_offset"]
-        return [model.model_validate(row) for row in rows]
+        return [model.model_validate(row, extra="ignore") for row in rows]
 
 
 def path_of(experiment: str, *more: object) -> str:

@@ -114,7 +114,8 @@ class _Problem(BaseModel):
 def parsed(model: type[Model], reply: httpx.Response) -> Model:
     """A success that is not dayflip's, such as a proxy's sign-in page, counts as an outage."""
     try:
-        return model.model_validate_json(reply.content)
+        # A newer server may add fields, even to settings, which otherwise refuse unknown ones.
+        return model.model_validate_json(reply.content, extra="ignore")
     except ValidationError:
         raise UnavailableError(
             f"The reply from {reply.url.host} is not one of dayflip's. Check the URL, any proxy,"

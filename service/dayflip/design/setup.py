@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from datetime import time
 from functools import cached_property
+from operator import not_
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -53,7 +54,8 @@ class Market(Settings):
     """The experiment's, unless given."""
     day_starts_at: ClockTime | None = None
     """The experiment's, unless given."""
-    country: Country | None = None
+    # Left out of replies unless given, since the client of 0.1 refuses a field that it lacks here.
+    country: Country | None = Field(None, exclude_if=not_)
     """The experiment's, unless given."""
 
 
