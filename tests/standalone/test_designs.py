@@ -74,3 +74,15 @@ def test_a_schedule_that_was_not_drawn_as_declared_fits_no_design(design):
     assert "set `start`" in refusal(design, np.where(index < 336, 0, drawn))
     for share in (np.where(index % 12 < 6, 0.75, 0.25), np.linspace(0.1, 0.9, len(index))):
         assert "none of the designs" in refusal(design, (rng.random(len(index)) < share) * 1)
+
+
+def test_a_short_balanced_test_may_alternate_by_luck():
+    """Of the 924 orders of twelve periods two do, and of the 3,432 of fourteen also two."""
+    assert refusal("balanced", np.arange(12) % 2, period=1440) is None
+    assert "likely design is alternating" in refusal("balanced", np.arange(14) % 2, period=1440)
+
+
+def test_days_around_a_daily_test_must_not_pass_as_part_of_it():
+    drawn = draw("balanced", 28, np.random.default_rng(5))
+    for days, edge in (np.r_[[0] * 28, drawn], "opens"), (np.r_[drawn, [1] * 28], "closes"):
+        assert f"{edge} with a longer run" in refusal("independent", days, period=1440)

@@ -1,7 +1,7 @@
 """The calls that read an experiment's results, and plan a new one."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dayflip.analysis.results import Profiles, Result, TimelinePoint
 from dayflip.client.calls import BaseCalls, path_of
@@ -10,9 +10,7 @@ from dayflip.client.frames import Frame, query_of, upload_of
 from dayflip.client.sending import Steps
 from dayflip.experiments.assignments import LedgerRow
 from dayflip.experiments.records import Timeline
-
-if TYPE_CHECKING:
-    from dayflip.planning.goal import Plan
+from dayflip.planning.goal import PlanReply
 
 
 class ResultCalls(BaseCalls):
@@ -42,10 +40,7 @@ class ResultCalls(BaseCalls):
         query = self._view(experiment, market)
         return self._call(Profiles, "GET", path_of(experiment, "profiles"), params=query)
 
-    def plan(self, /, source: Frame | str | Path | bytes, **options: Any) -> Steps["Plan"]:
+    def plan(self, /, source: Frame | str | Path | bytes, **options: Any) -> Steps[PlanReply]:
         """How long a test needs, from a frame or file of history, with the route's options."""
-        # Its module loads SciPy, which a dispatcher should not pay for.
-        from dayflip.planning.goal import Plan
-
         sent = {"params": query_of(options), "content": upload_of(source), "timeout": FILE_SECONDS}
-        return self._call(Plan, "POST", "/plan", **sent)
+        return self._call(PlanReply, "POST", "/plan", **sent)

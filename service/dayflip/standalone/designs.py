@@ -46,7 +46,7 @@ def check_design(schedule: Schedule, design: Design, names: list[str]) -> None:
         f"The likely design is {likely}: if that is how the test was run, set `design` to it."
         if (likely := judge.likely())
         else "They fit none of the designs, so check `period`. If the rows from before the test"
-        " carry an arm, set `start` to when it began."
+        " carry an arm, set `start` to when it began; if those after it do, remove them."
     )
     raise InvalidError(f"The arms do not fit the design {design}: {objection}. {advice}", "design")
 
@@ -78,9 +78,18 @@ class _Judge:
         apart = self.apart
         repeats, boundaries = int(apart.kept.sum()), len(apart.kept)
         # A stratum that holds each arm once always switches inside, so only its edges are free.
-        free = max(boundaries // (apart.arms if design == "stratified" else 1), repeats)
-        if apart.alternates and special.bdtr(repeats, free, 1 / apart.arms) < UNLIKELY:
+        # Equal counts make taking turns about four times as likely, in a test short enough to tell.
+        free = {"stratified": boundaries // apart.arms, "balanced": boundaries - 2}.get(
+            design, boundaries
+        )
+        if (
+            apart.alternates
+            and special.bdtr(repeats, max(free, repeats), 1 / apart.arms) < UNLIKELY
+        ):
             yield f"they take turns, and {self._stays()}"
+        for edge in ("opens", "closes"):
+            if apart.chance_of_such_runs(at_end=edge == "closes") < UNLIKELY / 10:
+                yield f"the test {edge} with a longer run of one arm than chance allows"
         chance = apart.chance_of_repeat
         too_many = repeats and special.bdtrc(repeats - 1, boundaries, chance) < IMPLAUSIBLE
         too_few = special.bdtr(repeats, boundaries, chance) < IMPLAUSIBLE

@@ -67,6 +67,19 @@ class Patterns:
         places = max(len(np.unique(self.index[self.after] % multiple)), 1)
         return multiple, (1 / places) ** len(runs)
 
+    def chance_of_such_runs(self, *, at_end: bool) -> float:
+        """That the markets open, or close, with such long runs of one arm (Fisher's method)."""
+        known = self.action != NO_ARM
+        surprise = 0.0
+        for own in np.split(self.action[known], np.flatnonzero(np.diff(self.market[known])) + 1):
+            own = own[::-1] if at_end else own
+            run, counts = np.argmax(own != own[0]), np.bincount(own)[:, None]
+            # Each arm's chance of filling the run, when periods are drawn without replacement.
+            taken = np.arange(run)
+            chance = ((counts - taken).clip(0) / (len(own) - taken)).prod(1).sum()
+            surprise -= np.log(np.clip(chance, np.finfo(float).tiny, 1))
+        return float(special.chdtrc(2 * self.markets, 2 * surprise))
+
     def calendar(self) -> dict[str, Ints]:
         """What a schedule that was not drawn at random tends to follow."""
         return {
