@@ -195,6 +195,8 @@ def test_a_carryover_shorter_than_a_row_is_allowed_for(period, days):
 def test_alternation_is_refused_where_it_cannot_show_the_effect():
     with pytest.raises(InvalidError, match="over half of a period of 160m"):
         analyze(switchback("alternating", "160min", "160min"), "alternating", carryover="30m")
+    with pytest.raises(InvalidError, match="more of some hours"):
+        analyze(switchback("alternating", "36h", "36h", days=42), "alternating")
     with pytest.raises(InvalidError, match="same arm on every day"):
         analyze(switchback("alternating", "2h", history=0), "alternating")
     result = analyze(switchback("alternating", "2h"), "alternating", carryover="1h")

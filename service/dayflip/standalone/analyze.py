@@ -94,7 +94,7 @@ def analyze_table(
     if np.isnan(grid.values[:, 0][grid.actions != NO_ARM]).all():
         raise InvalidError(f"No row with an arm has a value of {setup.reward!r}.", "reward")
     if options.design == "alternating":
-        check_separable(grid)
+        check_separable(schedule, grid, len(rows.arms))
     panel = Panel.of_schedule(
         setup, grid.market, grid.dates, grid.values, grid.actions, grid.period_steps, options.design
     )

@@ -20,6 +20,8 @@ ALTERNATED = (
     " its rhythm, such as a shift pattern or people who learned the schedule."
 )
 FEWEST_HISTORY_DAYS = 2
+HARMLESS_SWINGS = 12
+"""An arm's share that swings this often a day, or more, is too fast to follow the day's shape."""
 
 
 def carryover_in_rows(schedule: Schedule, options: Options, notes: list[str]) -> str | None:
@@ -48,10 +50,25 @@ def carryover_in_rows(schedule: Schedule, options: Options, notes: list[str]) ->
     return duration_of(whole)
 
 
-def check_separable(grid: Grid) -> None:
-    """Refuse an alternation that ties each time of day to one arm, unless there is history."""
-    if grid.period_steps >= grid.steps:
-        return
+def check_separable(schedule: Schedule, grid: Grid, arms: int) -> None:
+    """Refuse an alternation whose arms cannot be told from the day's usual shape."""
+    # Periods come back to one time of day after this many. If the arms do too, they share out the
+    # day unevenly, which the model can allow for only if each row keeps to one place in the day.
+    cycle = MINUTES_A_DAY // math.gcd(schedule.period_minutes, MINUTES_A_DAY)
+    shared = math.gcd(cycle, arms)
+    if MINUTES_A_DAY % schedule.row_minutes and shared > 1 and cycle < shared * HARMLESS_SWINGS:
+        raise InvalidError(
+            f"Periods of {duration_of(schedule.period_minutes)} that take turns give each arm more"
+            f" of some hours than of others, and rows of {duration_of(schedule.row_minutes)} cannot"
+            " show how much that matters. Give rows that divide the day, such as hours.",
+            "design",
+        )
+    if grid.period_steps < grid.steps:
+        _check_history(grid)
+
+
+def _check_history(grid: Grid) -> None:
+    """Where each time of day always has one arm, only history shows what is usual then."""
     seen = ~np.isnan(grid.values[:, 0])
     for market in np.unique(grid.market):
         actions, known = (of[grid.market == market] for of in (grid.actions, seen))
