@@ -1,10 +1,13 @@
 """A few seeded runs of each market in benchmarks/verdict.py, which has the rates."""
 
 from collections import Counter
+from datetime import timedelta
 
 import numpy as np
 import pytest
 
+from dayflip.experiments.config import Config
+from dayflip.experiments.local import LocalExperiment
 from dayflip_sim import traps
 from dayflip_sim.traps import HISTORY, demand, lifted
 
@@ -35,6 +38,18 @@ def test_a_gain_borrowed_from_tomorrow_gets_only_a_conditional_answer():
     assert sum("ship if it cannot affect the next day" in r.verdict.sentence for r in found) >= 8
     assert all(r.verdict.rests_on == "lasting" for r in found)
     assert all(r.verdict.ci == r.lasting.ci for r in found)
+
+
+def test_a_short_test_without_history_is_seldom_said_to_carry_over():
+    """Weekdays use up nearly all of twelve days, which leaves little to judge the noise by."""
+    rng, warned = np.random.default_rng(0), 0
+    for seed in range(50):
+        experiment = LocalExperiment(Config(id="short", steps=24, carryover="0", seed=seed))
+        for day in (traps.START + timedelta(number) for number in range(12)):
+            experiment.assign(day)
+            experiment.observe(day, {"reward": rng.normal(100, 1, 24)})
+        warned += "carry_over" in [warning.code for warning in experiment.ate().warnings]
+    assert warned <= 4
 
 
 def test_a_gain_that_arrives_tomorrow_is_not_turned_down():

@@ -59,4 +59,4 @@ def _opening_p_value(reward: Estimate) -> float:
     slope = checks.first_slope(
         opening, np.array(columns), draws.block[rows], absorbed=len(set(weekday))
     )
-    return slope._replace(freedom=reward.mean.freedom).p_value
+    return slope._replace(freedom=min(slope.freedom, reward.mean.freedom)).p_value

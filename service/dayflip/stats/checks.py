@@ -30,16 +30,20 @@ def by_design(values: Floats, draws: Draws, market: Ints, arm: int = 1) -> float
 def first_slope(values: Floats, columns: Floats, block: Ints, absorbed: int) -> Mean:
     """The least-squares slope on the first of (columns, rows), with an error clustered by block.
 
-    `absorbed` counts the group means that were taken out of both beforehand.
+    `absorbed` counts the group means that were taken out of both beforehand. With few rows to
+    spare the clustered error can be near zero by chance, so the plain one is its floor.
     """
     freedom = len(values) - len(columns) - absorbed
     if freedom < 1 or np.linalg.matrix_rank(columns) == np.linalg.matrix_rank(columns[1:]):
         return Mean(0.0, 0.0, 1)
     levers = np.linalg.pinv(columns.T)
     slopes = levers @ values
-    errors = np.bincount(block - block.min(), levers[0] * (values - slopes @ columns))
-    se = np.linalg.norm(errors) * np.sqrt(len(values) / freedom)
-    return Mean(float(slopes[0]), float(se), len(np.unique(block)) - 1)
+    residuals = values - slopes @ columns
+    errors = np.bincount(block - block.min(), levers[0] * residuals)
+    clustered = len(values) * (errors @ errors)
+    plain = (residuals @ residuals) * (levers[0] @ levers[0])
+    se = np.sqrt(max(clustered, plain) / freedom)
+    return Mean(float(slopes[0]), float(se), min(len(np.unique(block)) - 1, freedom))
 
 
 def trend(means: Floats) -> Mean:
