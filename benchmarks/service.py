@@ -136,7 +136,7 @@ class Bench:
         """All 1,000 are due a check and an alert at once, which is the worst case."""
         names = [f"many{number}" for number in range(1000)]
         for name in names:
-            self.experiment(name, 14, pending=6, history=14)
+            self.experiment(name, 14, pending=4, history=14, deadline_days=2)
         assigns = [self.assign(name, 14) for name in names] * 15
         single = assigns[:1] * len(assigns)
         await unwatched.send(assigns[: len(names)], 4)

@@ -43,7 +43,8 @@ class Worker:
         # A full collection pauses every request, so spare it the libraries' objects.
         gc.freeze()
         # At the default of 700, the requests in hand alone set off one collection after another.
-        gc.set_threshold(10_000)
+        # Full collections stay as frequent as by default, since only they free an old analysis.
+        gc.set_threshold(10_000, 2, 2)
         return app
 
 
