@@ -43,7 +43,7 @@ def spread_rows(
     for name, row in setup.columns.items():
         spread[row] = _combined(values[row], cells, size, ways[name])
     how = ", ".join(f"{name} by {way}" for name, way in ways.items())
-    notes.append(f"Rows in one step were combined ({how}): from {parts.min()} to {parts.max()}.")
+    notes.append(f"Rows in one step were combined: {how}.")
     return spread
 
 

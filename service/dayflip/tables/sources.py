@@ -171,7 +171,7 @@ def steps_of(setup: Setup, days: Days) -> Steps:
         actions = [arms.get(p, np.full(n, NO_ARM)) for p, n in zip(places, lengths, strict=True)]
         names = pl.Series(reading.arm_column, [*setup.arms, None])
         frame = frame.with_columns(names.gather(np.concatenate(actions)))
-    about_frame = {"steps", "empty_cells", "markets", "notes"}
+    about_frame = {"steps", "markets", "notes"}
     return Steps(frame, reading.model_dump(exclude=about_frame), reading.notes)
 
 
