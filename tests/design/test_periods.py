@@ -160,3 +160,38 @@ def test_a_call_that_cannot_be_answered_draws_nothing():
     with pytest.raises(TooLargeError, match="366 days"):
         local.schedule(day(0), day(366))
     assert (local.days, local.anchor) == ({}, None)
+
+
+@pytest.mark.parametrize("hours", [25, 36, 60])
+def test_periods_longer_than_a_day_need_not_be_whole_days(hours):
+    drawn = actions(experiment(3, period=f"{hours}h"), 300).reshape(-1, hours)
+    assert (drawn == drawn[:, :1]).all()
+    assert_shares(drawn[:, 0], [1 / 3] * 3)
+    assert_shares(drawn[1:, 0] == drawn[:-1, 0], [2 / 3, 1 / 3])
+
+
+def test_a_period_that_straddles_days_is_one_period_through_a_clock_change_and_a_stop():
+    config = Config(id="x", steps=24, period="36h", carryover="0", timezone="America/New_York")
+    first, now = date(2026, 3, 7), datetime(2026, 3, 10, 20, tzinfo=UTC)
+    local = LocalExperiment(config, lambda: now)
+    local.schedule(first, first + timedelta(6))
+    local.stop(serve="treatment")
+    periods = local.schedule(first, first + timedelta(4)).periods
+    hours = [(one.ends_at - one.starts_at) / timedelta(hours=1) for one in periods]
+    assert (hours, [one.enrolled for one in periods]) == ([35, 36, 36, 12], [True] * 3 + [False])
+    for period in periods:
+        for instant in (period.starts_at, period.ends_at - timedelta(seconds=1)):
+            found = local.assign(at=instant)
+            assert (found.arm, found.starts_at) == (period.arm, period.starts_at)
+            assert found.ends_at == period.ends_at
+
+
+def test_the_effect_is_found_with_periods_that_straddle_days():
+    local, rng = experiment(period="36h", carryover="1h"), np.random.default_rng(0)
+    ran = actions(local, 42).ravel()
+    rewards = rng.normal(100 + np.convolve(ran, [3, 2])[: len(ran)]).reshape(-1, 24)
+    for number, reward in enumerate(rewards):
+        local.observe(day(number), {"reward": reward})
+    result = local.ate()
+    assert (result.period, result.se < 0.3) == ("36h", True)
+    assert result.estimate == pytest.approx(5, abs=3 * result.se)

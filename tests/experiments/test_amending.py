@@ -156,3 +156,9 @@ def test_a_deleted_experiment_leaves_only_its_audit_trail(any_server):
     assert client.assign("pricing", day(0)).arm in "ab"
     client.create(settings("empty"))
     assert http.delete("/experiments/empty").status_code == 204
+
+
+def test_a_duration_written_another_way_is_no_amendment(server):
+    server.client.create(settings(period="6h", carryover="0"))
+    server.client.assign("pricing")
+    assert amend(server, period="360m", carryover="0h").json()["amendments"] == []

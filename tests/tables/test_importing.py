@@ -171,6 +171,28 @@ def test_arms_are_checked_step_by_step(store):
     assert reading.snapshot(store, "p").days[0].ran == 0
 
 
+@pytest.mark.parametrize("period", ["2h", "1d"])
+def test_a_day_that_strayed_in_part_is_stored_and_flagged(store, period):
+    def exported():
+        return export_file(store, "p", ExportOptions(what="trajectories"))
+
+    def flagged():
+        ledger = reading.snapshot(store, "p").analysis().ledger()
+        return [(row.day.day, row.ran) for row in ledger if "wrong_arm" in row.flags]
+
+    run(store, period, ["old", "new"])
+    steps, arm = pl.read_csv(exported()), pl.col("arm")
+    with pytest.raises(InvalidError, match="time zone"):
+        load(store, steps.with_columns(arm.shift(1)).write_csv(), "p", revise=True)
+    slip = (pl.col("day") == "2025-10-24") & pl.col("step").is_between(8, 13)
+    strayed = pl.when(slip).then(arm.replace({"old": "new", "new": "old"})).otherwise(arm)
+    assert load(store, steps.with_columns(strayed).write_csv(), "p", revise=True).revised == 1
+    assert flagged() == [(24, None)]
+    assert load(store, exported(), "p").unchanged == 12
+    assert load(store, steps.write_csv(), "p", revise=True).revised == 1
+    assert flagged() == []
+
+
 def test_steps_after_a_stop_have_no_arm(store):
     config = Config(id="s", steps=24, period="1h", carryover="0")
     lifecycle.create(store, config, "test")

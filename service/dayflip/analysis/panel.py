@@ -11,7 +11,7 @@ import numpy as np
 
 from dayflip.analysis.randomisation import Randomisation, declared, drawn_here
 from dayflip.analysis.strays import LONGEST_PAUSE, regular
-from dayflip.design.days import Day, first_state
+from dayflip.design.days import PARTLY, Day, first_state
 from dayflip.design.periods import Rhythm
 from dayflip.design.setup import Setup
 from dayflip.design.trajectory import aligned, mostly_missing
@@ -277,6 +277,8 @@ def _values(setup: Setup, days: Sequence[Day]) -> Floats:
 
 
 def _ran_other_arm(setup: Setup, day: Day) -> bool:
+    if day.ran == PARTLY:
+        return True
     if day.draw is None or day.ran is None or day.cut_at is not None or day.dropped:
         return False
     return {day.ran} != ({0} if setup.aa else set(day.draw.actions))

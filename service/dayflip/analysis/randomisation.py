@@ -100,20 +100,18 @@ def of_rhythm(
 ) -> Randomisation:
     """dayflip's own design. `actions` has a column for each of a day's periods."""
     elapsed, arms = dates - anchor, probability.shape[1]
-    within_day = np.arange(rhythm.day_steps) // rhythm.steps
     if rhythm.days:
-        period, block_days = elapsed // rhythm.days, rhythm.days * arms
-        correlation = paired * _balanced_correlation(probability)
+        block_days, correlation = rhythm.days * arms, paired * _balanced_correlation(probability)
     else:
-        period, block_days = elapsed * rhythm.periods_a_day, 1
+        block_days = math.ceil(rhythm.steps / rhythm.day_steps)
         correlation = (rhythm.stay - 1) / np.maximum((probability > 0).sum(1) - 1, 1)
-    block = elapsed // block_days
+    block, periods = elapsed // block_days, rhythm.numbers(elapsed)
     # A day before the anchor may be assigned later, and -1 is kept for steps without a draw.
-    period = period - period.min(initial=0)
+    periods -= periods.min(initial=0)
     return Randomisation(
-        Draws(actions[:, 0], probability, period, block, correlation * live, adaptive, live),
-        actions[:, within_day],
-        np.where(live[:, None], period[:, None] + within_day, -1),
+        Draws(actions[:, 0], probability, periods[:, 0], block, correlation * live, adaptive, live),
+        actions[:, np.arange(rhythm.day_steps) // rhythm.part],
+        np.where(live[:, None], periods, -1),
         anchor + (block + 1) * block_days - 1,
         rhythm.steps,
         block_days,

@@ -61,6 +61,10 @@ class Clock:
         wall = np.round([(opening + i * step).timestamp() for i in range(count + 1)])
         return np.minimum.accumulate(wall[::-1])[::-1]
 
+    def step_starts(self, day: date, step: int) -> float:
+        """When `day` first reaches that step of an ordinary day, in seconds since 1970."""
+        return float(self.edges(day)[np.searchsorted(np.maximum.accumulate(self.slots(day)), step)])
+
     def step_at(self, day: date, instant: datetime) -> int:
         """The place of the step that holds `instant`: 0 before `day`, and `steps` after it."""
         slots = np.append(self.slots(day), self.steps)

@@ -9,6 +9,8 @@ from dayflip.stats.arrays import Floats
 
 Phase = Literal["burn_in", "adaptive", "fixed"]
 """`fixed` unless the period is one day: other periods always have equal shares."""
+PARTLY = -1
+"""As a day's `ran`: some steps ran another arm than was drawn, and no one arm ran all day."""
 
 
 class Draw(NamedTuple):
@@ -67,6 +69,11 @@ class Day(NamedTuple):
     def blank(self) -> bool:
         """Neither assigned nor history, as a day is once it has been withdrawn."""
         return self.draw is None and self.trajectory is None
+
+
+def arm_that_ran(arms: list[str], ran: int | None) -> str | None:
+    """The name behind a day's `ran`, if one arm ran all day."""
+    return None if ran is None or ran == PARTLY else arms[ran]
 
 
 def first_state(sent: Floats, observed: Floats) -> Floats:

@@ -51,6 +51,12 @@ def draw_day(
     live, arms = setup.live_actions, len(setup.arms)
     equal = tuple((action in live) / len(live) for action in range(arms))
     draw = Draw((), equal, False, None, np.empty(0), state)
+    if rhythm.straddles:
+        # Each day of a period must come to the same arm, even if one is dropped in between.
+        numbers = rhythm.numbers((day - anchor).days)[:: rhythm.part].tolist()
+        digests = (_digest(key, market, rhythm.start(number, anchor)[0]) for number in numbers)
+        actions = tuple(int(arms * _uniform(digest)) for digest in digests)
+        return draw._replace(actions=actions, probabilities=(1 / arms,) * arms)
     if not rhythm.days:
         uniforms = _uniforms(_digest(key, market, day), rhythm.periods_a_day)
         chain = switching(uniforms, len(live), rhythm.stay)
@@ -69,7 +75,7 @@ def draw_day(
             draw = Draw((), probabilities, paired, sigma, values, state)
     opening = block_of(setup, rhythm, day, anchor)[0] if draw.paired else first
     digest = _digest(key, market, opening)
-    uniform = (int.from_bytes(digest[:6]) + 0.5) / 2**48
+    uniform = _uniform(digest)
     if draw.paired:
         uniform = _spread(uniform, digest, (first - opening).days // rhythm.days, arms)
     # The last arm takes the lowest uniforms, and the baseline whatever is left.
@@ -89,6 +95,10 @@ def _spread(uniform: float, digest: bytes, place: int, arms: int) -> float:
 
 def _digest(key: bytes, market: str, day: date) -> bytes:
     return hmac.digest(key, f"{day} {market}".encode(), "sha256")
+
+
+def _uniform(digest: bytes) -> float:
+    return (int.from_bytes(digest[:6]) + 0.5) / 2**48
 
 
 def _uniforms(digest: bytes, count: int) -> Floats:

@@ -1,6 +1,7 @@
 """How often the arm changes, and the draw of the periods within one day."""
 
 import math
+from datetime import date, timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -31,17 +32,39 @@ class Rhythm(NamedTuple):
 
     @property
     def days(self) -> int:
-        """In one period; 0 if a period is shorter than a day."""
-        return self.steps // self.day_steps
+        """In one period; 0 unless a period is whole days."""
+        return 0 if self.steps % self.day_steps else self.steps // self.day_steps
+
+    @property
+    def straddles(self) -> bool:
+        """Longer than a day but not whole days, as 36h is, so periods run on across the days."""
+        return self.steps > self.day_steps and not self.days
+
+    @property
+    def part(self) -> int:
+        """The steps for which a day's draw has one action. A straddling period has several."""
+        return math.gcd(self.steps, self.day_steps) if self.straddles else self.steps
 
     @property
     def periods_a_day(self) -> int:
-        """The last is shorter if the period does not divide the day."""
-        return math.ceil(self.day_steps / self.steps)
+        """The actions in a day's draw. The last lasts less if it does not divide the day."""
+        return math.ceil(self.day_steps / self.part)
 
     def by_step(self, actions: tuple[int, ...]) -> Ints:
-        """The actions of a day's periods, at each step of an ordinary day."""
-        return np.array(actions)[np.arange(self.day_steps) // self.steps]
+        """The actions of a day's draw, at each step of an ordinary day."""
+        return np.array(actions)[np.arange(self.day_steps) // self.part]
+
+    def numbers(self, elapsed: Ints | int) -> Ints:
+        """(..., steps): the period of each step of the days that are `elapsed` after the anchor."""
+        day, step = np.asarray(elapsed)[..., None], np.arange(self.day_steps)
+        if self.steps < self.day_steps:
+            return day * self.periods_a_day + step // self.steps
+        return (day * self.day_steps + step) // self.steps
+
+    def start(self, number: int, anchor: date) -> tuple[date, int]:
+        """The day and step at which a period of a day or more starts."""
+        days, step = divmod(number * self.steps, self.day_steps)
+        return anchor + timedelta(days), step
 
     def correlation(self, arms: int) -> float:
         """Between the arms of neighbouring periods within a day."""
@@ -61,12 +84,17 @@ def rhythm_of(setup: Setup, period: str | None = None) -> Rhythm:
     days, steps = minutes / MINUTES_A_DAY, minutes / setup.step_length
     if days.is_integer() and 1 <= days <= MAX_PERIOD_DAYS:
         return Rhythm(int(days) * setup.steps, setup.steps)
-    if abs(steps - round(steps)) > 1e-3 or not 1 <= round(steps) <= setup.steps:
+    # Steps that cover only part of the day cannot be counted on into the next.
+    all_day = math.isclose(setup.steps * setup.step_length, MINUTES_A_DAY)
+    most = setup.steps * (MAX_PERIOD_DAYS if all_day else 1)
+    if abs(steps - round(steps)) > 1e-3 or not 1 <= round(steps) <= most:
         raise InvalidError(
-            f"period must be a whole number of steps of {duration_of(setup.step_length)} that fits"
-            f" in a day, or from 1 to {MAX_PERIOD_DAYS} whole days",
+            f"it must be a whole number of steps of {duration_of(setup.step_length)}"
+            f"{'' if all_day else ' within one day'}, or of days, up to {MAX_PERIOD_DAYS}d",
             "period",
         )
+    if round(steps) > setup.steps:
+        return Rhythm(round(steps), setup.steps)
     check_carryover(setup, round(steps))
     stay = STAY_WITH_CARRYOVER if setup.carryover_minutes else STAY
     return Rhythm(round(steps), setup.steps, stay)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dayflip.design.clock import run_of
 from dayflip.design.days import Day
 from dayflip.design.periods import Rhythm
 from dayflip.design.setup import Setup
@@ -41,6 +40,8 @@ def timetable(
     slots = clock.slots(day.day)
     # A step that the clock repeats stays cut once a later one has been.
     reached = np.maximum.accumulate(slots)
+    if rhythm.straddles:
+        slots = reached
     drawn = rhythm.by_step(day.draw.actions)[slots] if day.draw else np.zeros_like(slots)
     cut = 0 if day.draw is None else setup.steps if day.cut_at is None else day.cut_at
     enrolled = reached < cut
@@ -48,14 +49,16 @@ def timetable(
         enrolled &= (drawn != action) | (reached < step)
     actions = np.where(reached < cut, drawn * (enrolled & (not setup.aa)), outside)
 
-    period = np.where(reached < cut, 2 * (slots // rhythm.steps) + enrolled, -1)
+    numbers = rhythm.numbers((day.day - (anchor or day.day)).days)[slots]
+    period = np.where(reached < cut, 2 * (numbers - numbers[0]) + enrolled, -1)
     firsts = [0, *(np.flatnonzero(period[1:] != period[:-1]) + 1).tolist()]
     starts = clock.edges(day.day)[firsts].tolist() if firsts[1:] else [0.0]
-    first = last = day.day
-    if rhythm.days > 1 and anchor and enrolled.all():
-        first, last = run_of(day.day, anchor, rhythm.days)
     # Steps may cover only part of the day; the last period lasts until the day turns.
-    edges = [clock.start(first).timestamp(), *starts[1:], clock.end(last).timestamp()]
+    edges = [clock.start(day.day).timestamp(), *starts[1:], clock.end(day.day).timestamp()]
+    if rhythm.steps > setup.steps and anchor:
+        for end, number in (0, numbers[0]), (-1, numbers[-1] + 1):
+            if enrolled[numbers == numbers[end]].all():
+                edges[end] = clock.step_starts(*rhythm.start(int(number), anchor))
     spans = [
         Span(begin, end, int(actions[step]), int(drawn[step]) if enrolled[step] else None)
         for step, begin, end in zip(firsts, edges, edges[1:], strict=False)

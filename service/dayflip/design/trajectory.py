@@ -66,7 +66,8 @@ def read_state(
             raise _too_large(f"The state {name!r}", f"state.{name}")
         if np.isnan(value) and adaptive and setup.design == "nmdp":
             raise InvalidError(
-                f"The nmdp design draws by the day's first state: send a number for {name!r}.",
+                f"The nmdp design draws by the day's first state: send /assign a number for"
+                f" {name!r}. Its days cannot be scheduled ahead.",
                 f"state.{name}",
             )
     return np.where(np.abs(values) < MIN_MAGNITUDE, 0.0, values)

@@ -130,7 +130,7 @@ def _trajectories(snapshot: Snapshot, market: str | None) -> pl.DataFrame:
         [
             pl.Series("timestamp", np.concatenate([none.astype("M8[us]"), *times])),
             *by_day[np.repeat(np.arange(len(days)), lengths)],
-            # NO_ARM is -1, which takes the last.
+            # NO_ARM and PARTLY are -1, which takes the last.
             pl.Series("arm", [*config.arms, None]).gather(np.concatenate([none, *actions])),
             pl.Series("step", np.concatenate([none, *map(np.arange, lengths)])),
         ]

@@ -1,7 +1,5 @@
 """A file's days, stored in an experiment: all of them or none."""
 
-from datetime import date
-
 import numpy as np
 
 from dayflip.design.days import Day
@@ -13,7 +11,7 @@ from dayflip.experiments.config import Config
 from dayflip.experiments.observing import Report
 from dayflip.experiments.records import Imported
 from dayflip.experiments.snapshot import Snapshot
-from dayflip.experiments.state import Experiment
+from dayflip.experiments.state import Experiment, Place
 from dayflip.stats.arrays import Ints
 from dayflip.storage.database import Database
 from dayflip.tables.arms import ELSEWHERE, NO_ARM, NO_COLUMN
@@ -21,6 +19,10 @@ from dayflip.tables.days import Days
 from dayflip.tables.layout import MAX_CELLS, ImportOptions
 from dayflip.tables.sources import Source, read_days
 from dayflip.tables.steps import wall_times
+
+MOST_STEPS_ASTRAY, MOST_DAYS_ASTRAY = 1 / 4, 1 / 3
+"""Past these shares, a file's times are more likely to be out than the platform to have strayed."""
+FEW_DAYS = 2
 
 
 def import_file(
@@ -36,7 +38,7 @@ def import_file(
     days = read_days(source, config, renamed, covariate_table, max_values=observing.MAX_VALUES)
     ran = _arms_to_record(reading.snapshot(database, name), days) if days.arms else {}
     reports = [
-        Report(day, named(config, trajectory), market, ran.get((market, day)))
+        Report(day, named(config, trajectory), market, *ran.get((market, day), ()))
         for market, trajectories in days.series.items()
         for day, trajectory in trajectories.items()
     ]
@@ -73,23 +75,46 @@ def told(experiment: Experiment, day: Day, length: int) -> Ints:
     return ordinary
 
 
-def _arms_to_record(snapshot: Snapshot, days: Days) -> dict[tuple[str, date], str]:
-    """The file's arms are checked step by step. A day may have run another arm only as a whole."""
+def _arms_to_record(snapshot: Snapshot, days: Days) -> dict[Place, tuple[str | None, bool | None]]:
+    """The `arm` and `strayed` of each day's report, from the file's arms checked step by step."""
     experiment, config = snapshot.experiment, snapshot.experiment.config
     stored = {(day.market, day.day): day for day in snapshot.days}
-    ran = {}
+    ran: dict[Place, tuple[str | None, bool | None]] = {}
+    refusal, assigned, astray = None, [], []
     for place, actions in days.arms.items():
         day = stored.get(place) or Day(*place, None)
         expected = told(experiment, day, len(actions))
         said = (actions != NO_ARM) & (expected != NO_ARM)
         wrong = np.flatnonzero(said & (actions != expected))
-        uniform = len(set(actions[said].tolist())) == 1
-        if len(wrong) and not (day.draw and uniform):
+        arms = set(actions[said].tolist())
+        if len(wrong) and not day.draw:
             raise _wrong_arm(config, days.reading.arm_column, day, actions, expected, wrong[0])
+        assigned += [int(said.sum())] * bool(day.draw)
+        if len(wrong) and len(arms) > 1:
+            astray.append(actions[wrong])
+            refusal = refusal or _wrong_arm(
+                config, days.reading.arm_column, day, actions, expected, wrong[0]
+            )
         # A day stored without an arm is taken to have run as told, so saying so changes nothing.
-        if uniform and (len(wrong) or day.ran is not None):
-            ran[place] = config.arms[actions[said][0]]
+        if arms and (len(wrong) or day.ran is not None):
+            ran[place] = (
+                (None, bool(len(wrong))) if len(arms) > 1 else (config.arms[arms.pop()], None)
+            )
+    if refusal and _out_of_step(astray, assigned):
+        raise refusal
     return ran
+
+
+def _out_of_step(astray: list[Ints], assigned: list[int]) -> bool:
+    """From the wrong actions of each day that strayed in part, and each assigned day's steps.
+
+    A fault runs one arm, usually the baseline. Shifted times get every arm wrong, day after day.
+    """
+    wrong = np.concatenate(astray)
+    return bool(np.ptp(wrong)) and (
+        len(wrong) > MOST_STEPS_ASTRAY * sum(assigned)
+        or len(astray) > max(MOST_DAYS_ASTRAY * len(assigned), FEW_DAYS)
+    )
 
 
 def _wrong_arm(
@@ -105,9 +130,9 @@ def _wrong_arm(
             "arm_column",
         )
     return InvalidError(
-        f"{says}, but {config.arms[expected[step]]!r} was assigned. Check the file's time zone,"
-        " and that each time marks the start of its step. If the platform did stray, set"
-        f" `arm_column` to {NO_COLUMN} to store the day as it was assigned. For a test that was"
-        " assigned elsewhere, use `dayflip analyze`.",
+        f"{says}, but {config.arms[expected[step]]!r} was assigned, and much of the file differs"
+        " in this way. Check its time zone, and that each time marks the start of its step. If the"
+        f" platform did stray, set `arm_column` to {NO_COLUMN} to store the days as they were"
+        " assigned. For a test that was assigned elsewhere, use `dayflip analyze`.",
         "arm_column",
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from dayflip.analysis.panel import Panel
 from dayflip.analysis.results import ByArm, Online
-from dayflip.design.days import Day
+from dayflip.design.days import Day, arm_that_ran
 from dayflip.design.periods import Rhythm
 from dayflip.experiments.assignments import Flag, LedgerRow
 from dayflip.stats.arrays import Bools, Floats, Ints
@@ -84,7 +84,7 @@ class Ledger(Sequence[LedgerRow]):
             mean_reward=None if np.isnan(reward) else reward,
             predicted=predicted,
             missing_steps=missing,
-            ran=None if day.ran is None else panel.setup.arms[day.ran],
+            ran=arm_that_ran(panel.setup.arms, day.ran),
             excluded=day.excluded,
             flags=[flag for flag, raised in flags.items() if raised],
         )

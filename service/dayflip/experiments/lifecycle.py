@@ -125,8 +125,8 @@ def delete(database: Database, name: str, actor: str, *, confirm: str | None = N
         if confirm != name and (count or experiment.serve or confirm is not None):
             serving = f" and is serving {experiment.serve!r}" if experiment.serve else ""
             raise ConflictError(
-                f"{name!r} holds {count} days{serving}. To delete it for good, give its id as"
-                " `confirm`; to keep it out of sight, archive it.",
+                f"{name!r} holds {count} day{'s' * (count != 1)}{serving}. To delete it for good,"
+                " give its id as `confirm` in the query; to keep it out of sight, archive it.",
                 "confirm",
             )
         queries.erase(connection, name)

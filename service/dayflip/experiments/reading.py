@@ -6,6 +6,7 @@ from datetime import date
 
 import numpy as np
 
+from dayflip.design.days import arm_that_ran
 from dayflip.experiments import overlaps, stored
 from dayflip.experiments.assignments import DayAssignment
 from dayflip.experiments.records import (
@@ -88,7 +89,7 @@ def stored_day(database: Database, name: str, market: str | None, day: date) -> 
         assignment=DayAssignment.of(config, owner.expected_rhythm, found) if found.draw else None,
         withdrawn=found.blank,
         trajectory=None if found.trajectory is None else _columns(layouts[-1], found.trajectory),
-        ran=None if found.ran is None else config.arms[found.ran],
+        ran=arm_that_ran(config.arms, found.ran),
         excluded=found.excluded,
         revisions=[
             Revision(
@@ -97,7 +98,7 @@ def stored_day(database: Database, name: str, market: str | None, day: date) -> 
                 trajectory=_columns(
                     layouts[row.layout], stored.unpack(row.trajectory, layouts[row.layout])
                 ),
-                ran=None if row.ran is None else config.arms[row.ran],
+                ran=arm_that_ran(config.arms, row.ran),
             )
             for row in earlier
         ],

@@ -94,7 +94,7 @@ class Experiment:
         if self.expected_rhythm.periods_a_day > 1:
             raise InvalidError(
                 f"{self.id!r} switches arms within the day, so a day has no one arm. Give `at`, an"
-                " instant, or ask POST /experiments/{id}/schedule for the whole day.",
+                f" instant, or ask POST /experiments/{self.id}/schedule for the whole day.",
                 "day",
             )
 

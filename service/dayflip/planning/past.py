@@ -115,6 +115,9 @@ class Past:
 
 def _draw(rhythm: Rhythm, arms: int, markets: int, days: int, rng: np.random.Generator) -> Ints:
     """(markets, days, periods a day) actions, by the law of `design.draws`."""
+    if rhythm.straddles:
+        numbers = rhythm.numbers(np.arange(days))[:, :: rhythm.part]
+        return rng.integers(arms, size=(markets, days))[:, numbers]
     if not rhythm.days:
         return switching(rng.random((markets, days, rhythm.periods_a_day)), arms, rhythm.stay)
     blocks = rng.random((markets, -(-days // (arms * rhythm.days)), arms)).argsort()

@@ -79,7 +79,7 @@ def notes(row: LedgerRow) -> str:
     said = {
         "pending": "" if "overdue" in row.flags else "Awaited",
         "filled": f"{count(row.missing_steps or 0, 'value')} missing",
-        "wrong_arm": f"Ran {row.ran}",
+        "wrong_arm": f"Ran {row.ran or 'another arm in part'}",
         "excluded": f"Excluded: {row.excluded}",
         "dropped": "Its arm was dropped",
         "stopped": "Cut short by the stop",

@@ -18,6 +18,7 @@ from dayflip.experiments.config import Config
 from dayflip.experiments.rules.corrections import recounted, take_out
 from dayflip.experiments.rules.stopping import days_in_hand
 from dayflip.experiments.state import Change, Entry, MarketState, Store
+from dayflip.fields import minutes_of
 
 MAX_MODEL_BYTES = 128 * 2**20
 FIXED_AT_LAUNCH = (
@@ -58,7 +59,7 @@ def amend(
     changed = [
         name
         for name in Config.model_fields
-        if (name in changes if name == "seed" else getattr(old, name) != getattr(new, name))
+        if (name in changes if name == "seed" else _meaning(old, name) != _meaning(new, name))
     ]
     if not changed:
         return Change()
@@ -99,6 +100,13 @@ def history_fits(day: Day, old: Config, new: Config) -> bool:
         and replace(was, zone=clock.zone) == clock
         and day.trajectory.shape[1] in (clock.steps, len(clock.slots(day.day)))
     )
+
+
+def _meaning(config: Config, name: str) -> object:
+    """A setting, with a duration in minutes so that `60m` is no change from `1h`."""
+    value = getattr(config, name)
+    is_duration = name in ("period", "carryover") and value not in (None, "auto")
+    return minutes_of(value) if is_duration else value
 
 
 def _with_arms_dropped(old: Config, changes: Mapping[str, Any]) -> Mapping[str, Any]:

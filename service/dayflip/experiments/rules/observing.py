@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dayflip.design.days import Day
+from dayflip.design.days import PARTLY, Day
 from dayflip.design.setup import Setup
 from dayflip.design.trajectory import Columns, read_trajectory, undeclared
 from dayflip.errors import ConflictError, InvalidError, TooLargeError
@@ -38,6 +38,8 @@ class Report(NamedTuple):
     columns: Columns
     market: str | None = None
     arm: str | None = None
+    strayed: bool | None = None
+    """Of a day that ran several arms: whether any step ran another than was drawn."""
 
 
 @dataclass
@@ -116,6 +118,8 @@ class Batch:
                 raise
             raise InvalidError(f"In {before.market!r}: {error.detail}", error.field) from None
         ran = before.ran if report.arm is None else config.action_of(report.arm)
+        if report.strayed is not None:
+            ran = PARTLY if report.strayed else None
         after = before._replace(trajectory=trajectory, ran=ran)
         intake.ignored |= dict.fromkeys(undeclared(config, report.columns))
         if before.draw is None:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 
-from dayflip.design.clock import run_of
 from dayflip.design.days import Day
 from dayflip.errors import InvalidError
 from dayflip.experiments.state import Change, Entry, Experiment, Store
@@ -60,10 +59,12 @@ def last_period(experiment: Experiment, market: str) -> tuple[date, date, int]:
     assert experiment.stopped_at
     clock, rhythm = experiment.config.clocks[market], experiment.expected_rhythm
     today = clock.day_at(experiment.stopped_at)
-    if rhythm.days:
-        return today, run_of(today, experiment.anchor or today, rhythm.days)[1], clock.steps
-    step = clock.step_at(today, experiment.stopped_at)
-    return today, today, min((step // rhythm.steps + 1) * rhythm.steps, clock.steps)
+    step = min(clock.step_at(today, experiment.stopped_at), clock.steps - 1)
+    if rhythm.steps < clock.steps:
+        return today, today, min((step // rhythm.steps + 1) * rhythm.steps, clock.steps)
+    anchor = experiment.anchor or today
+    last, step = rhythm.start(int(rhythm.numbers((today - anchor).days)[step]) + 1, anchor)
+    return (today, last, step) if step else (today, last - timedelta(1), clock.steps)
 
 
 def cut_by_stop(experiment: Experiment, market: str, day: date) -> int | None:

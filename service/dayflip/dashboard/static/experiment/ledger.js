@@ -15,7 +15,7 @@ export function notesOf(row) {
   const words = {
     pending: !row.flags.includes("overdue") && "Awaited",
     filled: `${count(row.missing_steps, "value")} missing`,
-    wrong_arm: `Ran ${row.ran}`,
+    wrong_arm: `Ran ${row.ran ?? "another arm in part"}`,
     excluded: `Excluded: ${row.excluded}`,
     stopped: "Cut short by the stop",
     dropped: "Its arm was dropped",
