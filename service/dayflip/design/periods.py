@@ -58,8 +58,8 @@ class Rhythm(NamedTuple):
         """(..., steps): the period of each step of the days that are `elapsed` after the anchor."""
         day, step = np.asarray(elapsed)[..., None], np.arange(self.day_steps)
         if self.steps < self.day_steps:
-            return day * self.periods_a_day + step // self.steps
-        return (day * self.day_steps + step) // self.steps
+            return np.asarray(day * self.periods_a_day + step // self.steps)
+        return np.asarray((day * self.day_steps + step) // self.steps)
 
     def start(self, number: int, anchor: date) -> tuple[date, int]:
         """The day and step at which a period of a day or more starts."""

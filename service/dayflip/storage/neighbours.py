@@ -11,7 +11,7 @@ from dayflip.storage.tables import Instant, days, experiments, markets
 EXCLUSION_LOCK = int.from_bytes(b"overlap")
 
 _ours, _theirs = markets.alias("ours"), markets.alias("theirs")
-_NAME, _BORN = sa.bindparam("name"), sa.bindparam("born", type_=Instant)
+_NAME, _BORN = sa.bindparam("name", type_=sa.Text), sa.bindparam("born", type_=Instant)
 _SHARED = (
     (_ours.c.experiment == _NAME)
     & (_theirs.c.market == _ours.c.market)
