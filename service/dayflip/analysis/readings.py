@@ -95,6 +95,11 @@ def lies(slack: Estimate, claim: Claim, level: float, *, fixed: bool) -> bool:
     """Never against the estimate, which has days that the sequence has yet to reach."""
     if not claim.favours(slack.mean.value, slack.measure):
         return False
+    if fixed and claim.than and not slack.measure.panel.randomisation.whole_days:
+        # Short periods have a narrower interval than their scores, too narrow if events are rare.
+        plain = slack.clusters.mean(slack.scores).interval(level)
+        if decide(plain, slack.measure.direction) != claim.side:
+            return False
     interval = slack.interval(level) if fixed else slack.sequential(level).ci
     return interval is not None and decide(interval, slack.measure.direction) == claim.side
 
