@@ -71,7 +71,7 @@ class ExperimentService:
         self._overlaps = Cache[Hashable](2000, lambda _: 1)
         self._changes = 0
         """Counts this worker's draws and changes, any of which may overlap any experiment."""
-        self._analyses = Cache[_Analysed](64 * MIB, lambda one: one.size)
+        self._analyses = Cache[_Analysed](48 * MIB, lambda one: one.size)
 
     async def read(
         self, work: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs
