@@ -199,7 +199,9 @@ def coverage(options) -> None:
             runs = replicate(jobs, options.runs, workers=options.workers)
             runs = pd.concat(map(pd.DataFrame, runs))
             cell = f"{Figure.of(runs['ours covered'].dropna()):.1f}" if runs.shape[1] > 1 else ""
-            rows[-1].append(cell + f" ({runs.refused.sum()} with no result)" * bool(runs.refused.any()))
+            rows[-1].append(
+                cell + f" ({runs.refused.sum()} with no result)" * bool(runs.refused.any())
+            )
     title = f"Coverage in percent; {options.arms} arms, {options.runs * len(every)} runs a cell"
     print_table(title, ["Period", *designs], rows)
 
