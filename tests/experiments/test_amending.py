@@ -162,3 +162,17 @@ def test_a_duration_written_another_way_is_no_amendment(server):
     server.client.create(settings(period="6h", carryover="0"))
     server.client.assign("pricing")
     assert amend(server, period="360m", carryover="0h").json()["amendments"] == []
+
+
+def test_callers_that_name_no_market_outlive_the_adding_of_one(server):
+    client = server.client
+    client.create(settings(markets=[{"id": "paris"}]))
+    play(client, [0])
+    amend(server, markets=[{"id": "lyon"}, {"id": "paris"}])
+    play(client, [1])
+    assert [row.market for row in client.ledger("pricing")] == ["paris"] * 2
+    for said, meant in (None, "paris"), ("FR", "paris"), ("lyon", "lyon"):
+        body = {"context": {"market": said}}
+        flag = server.http.post("/ofrep/v1/evaluate/flags/pricing", json=body).json()
+        assert flag["metadata"]["market"] == meant
+    assert_problem(amend(server, default_market="nice"), 422, says="one of the `markets`")

@@ -85,6 +85,7 @@ def test_replays_of_the_same_dates_one_after_another_are_not_overlaps(database):
     for name in replays:
         draw(name)
         report(name)
+    observing.set_excluded(database, replays[1], None, day(3), "test", excluded=True, reason="Odd")
     assert analysed(*replays[1:3], replays[-1]) == [[], [], []]
     draw("a")
     draw("b")

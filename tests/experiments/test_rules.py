@@ -338,3 +338,20 @@ def test_one_script_has_the_same_outcomes_in_memory_and_on_a_database(database, 
     first, second = (one.analysis().result() for one in (ours, theirs))
     assert first.estimate is not None
     assert first.model_dump(exclude={"amendments"}) == second.model_dump(exclude={"amendments"})
+
+
+@pytest.mark.parametrize(("period", "length"), [("3d", 3), ("60h", 2)])
+@pytest.mark.parametrize("stopped", [False, True])
+def test_a_long_period_need_only_be_asked_for_once(database, period, length, stopped):
+    lifecycle.create(database, Config(**settings(period=period, carryover="0")), "test")
+    [first] = assigning.assign(database, "pricing", {("default", day(0)): None}, at(0))
+    if stopped:
+        lifecycle.stop(database, "pricing", "test")
+    reports = [Report(day(number), columns(number)) for number in range(length + 1)]
+    with pytest.raises(ConflictError, match=f"{day(length)} .* never assigned"):
+        observing.record(database, "pricing", reports, "test")
+    assert len(reading.snapshot(database, "pricing").days) == 1
+    receipt = observing.record(database, "pricing", reports[:-1], "test", kind="either")
+    assert (receipt.stored, receipt.history) == (length, 0)
+    ledger = reading.snapshot(database, "pricing").analysis().ledger()
+    assert [(row.actions, row.flags) for row in ledger] == [([first.action] * 4, [])] * length

@@ -32,7 +32,9 @@ def assignment_asked(experiment: Experiment, context: Mapping[str, Any]) -> Assi
         if PREFIX + name in context
     }
     asked: dict[str, Any] = {"experiment": experiment.id}
-    if len(config.markets) > 1:
+    # A default market keeps the callers whose `market` has always meant something else.
+    unrelated = config.default_market and str(plain("market")) not in config.clocks
+    if len(config.markets) > 1 and not unrelated:
         asked["market"] = plain("market")
     if isinstance(state := plain("state"), dict):
         asked["state"] = {name: state[name] for name in config.state if name in state} or None

@@ -156,7 +156,7 @@ class AssignCalls(BaseCalls):
                 self._infos[experiment] = info
         daily = info.period != "auto" and minutes_of(info.period) >= MINUTES_A_DAY
         return (daily and day is not None and day_of(moment)) or instant_of(
-            moment, info.clocks[info.market_id(market or info.markets[0].id)]
+            moment, info.clocks[info.market_id(market or info.default_market or info.markets[0].id)]
         )
 
     def _recall(self, question: _Question) -> Known | None:

@@ -57,7 +57,9 @@ class BaseCalls:
         if day := day_of(moment):
             return day
         info = yield from self.experiment(experiment)
-        return day_of(moment, info.clocks[info.market_id(market or info.markets[0].id)])
+        return day_of(
+            moment, info.clocks[info.market_id(market or info.default_market or info.markets[0].id)]
+        )
 
     def _noted(self, experiment: str, reply: Versioned) -> Versioned:
         with self._lock:

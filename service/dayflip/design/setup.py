@@ -127,6 +127,9 @@ class Setup(Settings):
     markets: list[Market] = Field(
         [Market(id="default")], min_length=1, max_length=MAX_MARKETS, fail_fast=True
     )
+    default_market: Name | None = None
+    """The market of a call that names none. Adding a second market after launch makes it the
+    first, so that callers which never named a market go on working."""
     metrics: list[Metric] = Field([], max_length=MAX_METRICS)
     events: Events | None = None
     """How rows of orders become columns, such as `{"revenue": {"sum": "fare"}}`."""
@@ -165,6 +168,8 @@ class Setup(Settings):
             raise InvalidError(f"it must be at most {MAX_CARRYOVER_DAYS}d", "carryover")
         if not set(self.dropped) < set(self.arms[1:]):
             raise ValueError("dropped must name arms, and leave the baseline and one other")
+        if self.default_market not in (None, *(market.id for market in self.markets)):
+            raise InvalidError("it must be the id of one of the `markets`", "default_market")
         outcomes = [self.reward, *(metric.top for metric in self.metrics)]
         for place, names in {
             "arms": self.arms,
@@ -257,11 +262,11 @@ class Setup(Settings):
         return list(self.clocks).index(self.market_id(market))
 
     def market_id(self, market: str | None) -> str:
-        """The market that a caller means; it may be left out when there is only one."""
+        """The market that a caller means; it may be left out if there is one, or a default."""
         if market in self.clocks:
             return market
-        if market is None and len(self.markets) == 1:
-            return self.markets[0].id
+        if market is None and (self.default_market or len(self.markets) == 1):
+            return self.default_market or self.markets[0].id
         known = ", ".join(repr(one.id) for one in self.markets[:10])
         known += ", …" * (len(self.markets) > 10)
         if market is None:

@@ -18,7 +18,7 @@ from dayflip.experiments.stored import Stored
 from dayflip.storage import queries, tables
 from dayflip.storage.database import Database
 
-AFRESH: dict[str, Any] = {"dropped": [], "earlier_planned_days": []}
+AFRESH: dict[str, Any] = {"dropped": [], "earlier_planned_days": [], "default_market": None}
 """Settings that record what befell an experiment, and so are not copied."""
 
 

@@ -141,6 +141,8 @@ class MarketState(NamedTuple):
     """The last day of an experiment that this one must not overlap."""
     version: int = 0
     """The experiment's, when any of this market's days last changed."""
+    changed_at: datetime | None = None
+    """When a day was last drawn or first reported. Only the database keeps it."""
 
 
 class Store(Protocol):

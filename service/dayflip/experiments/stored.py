@@ -99,7 +99,7 @@ class Stored:
 
     def markets(self, ids: Collection[str]) -> dict[str, MarketState]:
         config, found = self.experiment.config, {}
-        for _, market, flat, *rest, _ in queries.markets_of(self.connection, config.id, ids):
+        for _, market, flat, *rest in queries.markets_of(self.connection, config.id, ids):
             if flat is None:
                 learned = RunningStatistics.empty(config)
             else:
@@ -154,7 +154,17 @@ class Stored:
             queries.update(connection, tables.experiments, [experiment_row(after)])
             for removed in before.config.clocks.keys() - after.config.clocks:
                 queries.erase(connection, before.id, removed)
-        markets = [market_row(after, state) for state in change.markets.values()]
+        now = datetime.now(UTC)
+        # A correction is no sign that the experiment is still running beside newer ones.
+        active = {
+            d.market
+            for d in change.days.values()
+            if d.arrival in (None, after.version) and not d.blank
+        }
+        markets = [
+            market_row(after, state._replace(changed_at=now) if market in active else state)
+            for market, state in change.markets.items()
+        ]
         queries.upsert(connection, tables.markets, markets)
         whole: list[Day] = []
         reported: list[Day] = []
@@ -164,10 +174,10 @@ class Stored:
             (reported if narrow else whole).append(day)
         queries.upsert(connection, tables.days, map(self._row, whole))
         queries.update(connection, tables.days, map(self._reported, reported))
-        stamp = {"replaced_at": datetime.now(UTC), "replaced_by": actor}
+        stamp = {"replaced_at": now, "replaced_by": actor}
         old = (self._values(day) | stamp | {"number": day.revisions} for day in change.replaced)
         queries.insert(connection, tables.revisions, old)
-        common = {"at": stamp["replaced_at"], "actor": actor, "experiment": before.id}
+        common = {"at": now, "actor": actor, "experiment": before.id}
         queries.insert(connection, tables.audit, [common | one._asdict() for one in change.entries])
         return after
 
@@ -204,7 +214,7 @@ class Stored:
 def market_row(experiment: Experiment, state: MarketState) -> dict[str, Any]:
     learned = pack(state.learned.flat()) if any(arm.days for arm in state.learned.arms) else None
     own = {"experiment": experiment.id, "learned": learned, "version": experiment.version}
-    return state._asdict() | own | {"changed_at": datetime.now(UTC)}
+    return state._asdict() | own
 
 
 @contextmanager

@@ -67,6 +67,9 @@ def amend(
     check_size(new)
     if "planned_days" in changed and _results_seen(store):
         new = _extended(old, new)
+    if launched and len(old.markets) == 1 < len(new.markets) and "default_market" not in changes:
+        kept = old.markets[0].id
+        new = configured(new, {"default_market": kept}) if kept in new.clocks else new
 
     layout = tuple(new.columns)
     change = Change(alters_answers=True)

@@ -1,6 +1,6 @@
 """Which days get a draw, and what the first draw settles."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 
@@ -59,7 +59,8 @@ def draw(
     places = [
         place
         for place in wanted
-        if not (place in days and days[place].draw) and stopping.enrols(experiment, *place)
+        if not (place in days and days[place].draw)
+        and (stopping.enrols(experiment, *place) or _under_way(store, *place))
     ]
     markets = store.markets({market for market, _ in places}) if places else {}
     places = [(one, day) for one, day in places if not _waits(experiment, markets[one], day)]
@@ -79,6 +80,31 @@ def draw(
         day if day and day.draw else Day(*place, None)
         for place, day in zip(wanted, found, strict=True)
     ]
+
+
+def implied(store: Store, market: MarketState, dates: Iterable[date]) -> Change:
+    """Draw those of these undrawn days that a period of several days has settled already.
+
+    A platform that asks for its arm only when a period ends has run them without naming them.
+    """
+    change, name = Change(), market.market
+    if places := [(name, day) for day in sorted(dates) if _under_way(store, name, day)]:
+        change.markets[name] = market
+        _draw_days(store, change, dict.fromkeys(places))
+    return change
+
+
+def _under_way(store: Store, market: str, day: date) -> bool:
+    """Whether all of `day` lies in a period that was drawn on an earlier day, and ran as drawn."""
+    experiment = store.experiment
+    rhythm, anchor, cut = experiment.rhythm, experiment.anchor, experiment.interrupted_at
+    if not (rhythm and anchor) or rhythm.steps <= rhythm.day_steps:
+        return False
+    first, last = rhythm.numbers((day - anchor).days)[[0, -1]].tolist()
+    if first != last or (cut and cut < experiment.config.clocks[market].end(day)):
+        return False
+    earlier = store.days([market], rhythm.start(first, anchor)[0], day - timedelta(1)).values()
+    return any(one.draw and one.cut_at is None for one in earlier)
 
 
 def _waits(experiment: Experiment, market: MarketState, day: date) -> bool:

@@ -14,6 +14,7 @@ from dayflip.design.trajectory import Columns, read_trajectory, undeclared
 from dayflip.errors import ConflictError, InvalidError, TooLargeError
 from dayflip.experiments.records import Receipt
 from dayflip.experiments.rules.corrections import learn, relearned
+from dayflip.experiments.rules.drawing import implied
 from dayflip.experiments.state import Change, Entry, Experiment, MarketState, Store
 from dayflip.stats.arrays import Floats
 
@@ -52,6 +53,8 @@ class Intake:
     """By the fields of a receipt."""
     ignored: dict[str, None] = field(default_factory=dict)
     new_history: int = 0
+    drew: bool = False
+    """Some of its days had no draw of their own until they were reported."""
 
 
 class Batch:
@@ -82,14 +85,17 @@ class Batch:
             dates = [day for market in ids for day in self._sent[market]]
             days, markets = store.days(ids, min(dates), max(dates)), store.markets(ids)
             for market in sorted(ids):
-                intake = Intake(markets[market])
+                undrawn = (day for day in self._sent[market] if (market, day) not in days)
+                drawn = implied(store, markets[market], () if self._kind == "history" else undrawn)
+                intake = Intake(drawn.markets.get(market, markets[market]), drew=bool(drawn))
+                days |= drawn.days
                 for day, report in sorted(self._sent[market].items()):
                     self._take(
                         store, intake, days.get((market, day)) or Day(market, day, None), report
                     )
                 _learn(store, intake)
                 self._intakes[market] = intake
-        change = Change(values_only=True)
+        change = Change(values_only=not any(intake.drew for intake in self._intakes.values()))
         if added := sum(intake.new_history for intake in self._intakes.values()):
             change.entries.append(Entry("add_history", f"days added: {added}"))
         for intake in self._intakes.values():

@@ -92,10 +92,19 @@ def days_in_hand(store: Store, now: datetime) -> Iterator[tuple[Day, int]]:
     for day in store.unobserved():
         # A platform that names its own days may still be running one before today's date.
         latest = day.day == markets[day.market].last_assigned
-        if latest and clocks[day.market].end(day.day) <= now:
+        if latest and clocks[day.market].end(_last_day(store.experiment, day.day)) <= now:
             yield day, 0
     for day in _still_to_run(store, now, spare_next=False):
         yield day, clocks[day.market].step_at(day.day, now)
+
+
+def _last_day(experiment: Experiment, day: date) -> date:
+    """That of the period in which `day` ends. A platform need not ask again until it is over."""
+    rhythm, anchor = experiment.expected_rhythm, experiment.anchor or day
+    if rhythm.steps < rhythm.day_steps:
+        return day
+    after, step = rhythm.start(int(rhythm.numbers((day - anchor).days)[-1]) + 1, anchor)
+    return after if step else after - timedelta(1)
 
 
 def _still_to_run(store: Store, now: datetime, *, spare_next: bool = True) -> Iterator[Day]:
