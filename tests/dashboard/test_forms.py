@@ -10,6 +10,7 @@ from tests.dashboard.pages import (
     PHONE,
     assert_accessible,
     button,
+    create,
     fill,
     section,
     sign_in,
@@ -109,3 +110,15 @@ def test_an_error_is_shown_at_its_field_in_the_forms_words(page):
     said = refusal(page, "Values to leave out")
     assert said == "“Values to leave out” must be less than “Values a day” (24)."
     assert_accessible(page)
+
+
+def test_every_field_for_reading_a_file_is_an_option_of_its_route(page, server):
+    create(server)
+    paths = server.http.get("/openapi.json").json()["paths"]
+    routes = {"plan": "/plan", "analyze": "/analyze", "upload": "/experiments/{id}/import"}
+    for name, route in routes.items():
+        page.goto(f"./#/{name}?id=pricing")
+        expect(page.locator("h1")).to_contain_text(name[:4], ignore_case=True)
+        fields = page.locator("[data-field]:not(.file)")
+        names = fields.evaluate_all("all => all.map((field) => field.dataset.field)")
+        assert set(names) <= {one["name"] for one in paths[route]["post"]["parameters"]}

@@ -69,7 +69,7 @@ export function integration({ info, market: chosen }) {
         h("code", "DAYFLIP_KEY"),
         " to a key from ",
         h("code", "dayflip keys create --scope write"),
-        `. The first call starts the experiment.${others}`,
+        `.${info.first_day ? "" : " The first call starts the experiment."}${others}`,
       ],
       curl("assign", JSON.stringify({ ...named, state })),
     ),

@@ -1,7 +1,7 @@
 // What the forms that read a file share: their options, their outcome and the account of the file.
 
 import { h } from "./dom.js";
-import { field, folded, zoneField } from "./fields.js";
+import { field, folded, tick, zoneField } from "./fields.js";
 import { count, dateRange, isNamed, number } from "./format.js";
 import { form } from "./forms.js";
 import { callout, card, facts, table } from "./widgets.js";
@@ -26,7 +26,11 @@ export const readingFields = (...more) =>
     }),
     field("covariate_time", "Its time column"),
     zoneField("covariate_timezone", "Its time zone"),
-    field("combine", "Combine rows", "For rows at one time: sum, mean, last, or sum,wait=mean."),
+    tick(
+      "whole_days",
+      "The first and last days are whole",
+      "Hours before the first order and after the last count as zero.",
+    ),
     field(
       "date_order",
       "Date order",
@@ -50,6 +54,7 @@ export const layoutFields = (...more) =>
       null,
       choice(["events", "One order or event"], ["steps", "The total for its time"]),
     ),
+    field("combine", "Combine rows", "For rows at one time: sum, mean, last, or sum,wait=mean."),
     field("arm_column", "Arm column", "Write none if no column holds arms."),
     field("market", "Only this market"),
     zoneField("file_timezone", "File timezone", "The zone of its times, if not each market's own."),

@@ -12,7 +12,7 @@ import { plannedFiles } from "./create.js";
 /** The options that an import of the same file needs too. */
 const READING = [
   ...["time", "hour", "market_column", "market", "arm_column", "file_timezone"],
-  ...["rows", "covariate_time", "covariate_timezone"],
+  ...["rows", "whole_days", "covariate_time", "covariate_timezone"],
   ...["combine", "date_order", "decimal", "encoding", "sheet"],
 ];
 
