@@ -30,7 +30,7 @@ PRIORS = {
     "covariate noise": 0.3,
     "first state": 1.0,
     "other markets": 10.0,
-    "other experiment": 0.5,
+    "other experiment": 0.12,
 }
 """Each term's variance before any data, in units of the noise; covariates and first states share
 theirs. These are round figures near what real series fit, and the fit soon overrides them: all
