@@ -33,11 +33,8 @@ UNITS = {
     for name, columns in {"reward": slice(1), "covariates": slice(1, None)}.items()
     for factor in (1.1, 2, 100, 0.01)
 }
-# These terms are for changes of unit that are too small to be noticed and converted.
-REPAIRS = {
-    "history's reward × 1.1": "break after history",
-    "history's covariates × 2": "slope after history",
-}
+# A term that is there for changes of unit too small to be noticed, or converted exactly.
+REPAIRS = {"history's covariates × 2": "slope after history"}
 # A single market without state has no use for these.
 TERMS = [name for name in terms.PRIORS if name != "first state" and not name.startswith("other ")]
 

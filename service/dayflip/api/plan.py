@@ -11,8 +11,8 @@ from dayflip.api.uploads import TABLES_BODY, Upload, uploaded
 from dayflip.planning.goal import PlanOptions, PlanReply
 from dayflip.tables.layout import MAX_CELLS, MAX_UPLOAD
 
-MAX_WORK = 300_000
-"""Market-days replayed: about a minute."""
+MAX_WORK = 350_000
+"""Market-days replayed: a year of ten markets, or a minute or two."""
 
 router = new_router("files")
 

@@ -77,7 +77,12 @@ def _show(console: Console, plan: Plan) -> None:
         f" {plan.days_in_file} days, from {plan.first} to {plan.last}."
     )
     if len(plan.periods) > 1:
-        _compare(console, plan, "Other periods", plan.periods)
+        _compare(
+            console,
+            plan,
+            "Other periods (errors within about 10% are too close to call)",
+            plan.periods,
+        )
     _compare(console, plan, "What carry-over costs, each at its best period", plan.carryovers)
     console.print(plan.sentence, style="bold")
 

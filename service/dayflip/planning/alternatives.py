@@ -19,7 +19,8 @@ from dayflip.planning.trials import Trial
 from dayflip.stats.arrays import Floats, divide
 from dayflip.stats.intervals import shared_level
 
-DAYS = 28
+DAYS, BLOCKS = 28, 10
+"""The least that is replayed. With fewer blocks, learning the carry-over adds error of its own."""
 FEWER_RUNS = 3
 """A standard error varies far less than an error does, so it needs fewer runs by this factor."""
 FEWEST_RUNS = 4
@@ -70,7 +71,9 @@ class Comparison:
         return list(map(alternative, self._periods)), list(map(alternative, self._carryovers))
 
     def _days(self, trial: Trial) -> int:
-        return min(trial.length(DAYS), self._room // trial.block * trial.block)
+        return min(
+            trial.length(max(DAYS, BLOCKS * trial.block)), self._room // trial.block * trial.block
+        )
 
     def _noise(self, trial: Trial, tick: Callable[[int], None]) -> float:
         """The standard error that one day would have."""

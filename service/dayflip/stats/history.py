@@ -14,7 +14,7 @@ NEAR = 4 * WEEK
 """Days on each side of the launch that are compared: enough for a median on each weekday."""
 JUMP = 2.5
 """A change at the launch this many times the usual change over a week is one of unit. A smaller
-one is left to the model, which has a term for it."""
+one is left to the model, whose level drifts."""
 SPREAD = 6.0
 """So is such a change in how far days differ. Seasons move the spread of rain by less, and
 millimetres against inches by 25."""

@@ -22,7 +22,6 @@ PRIORS = {
     "holiday": 6.0,
     "holiday noise": 4.0,
     "year-end drift": 2.5,
-    "break after history": 0.5,
     "covariate": 1.2,
     "yesterday's covariate": 0.2,
     "slope after history": 0.3,
@@ -117,7 +116,6 @@ def day_terms(
     terms += _covariate_terms(days, covariates, _volume(reward, calendar.weekend), after, share)
     # Whatever moves a market moves it in proportion, and a closed day not at all.
     size = _usual_size(calendar.weekday, np.where(live, np.nan, present_mean(reward, 1)))[:, None]
-    terms.append(Term("break after history", FIXED, after))
     terms = [term._replace(columns=size * term.columns) for term in terms]
     terms.append(Term("weekday", FIXED, np.eye(WEEK)[calendar.weekday]))
     terms += [
