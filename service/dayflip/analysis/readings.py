@@ -58,10 +58,10 @@ class Reading:
         )
 
     def leans(self, claim: Claim) -> bool:
-        """Whether the estimate itself does."""
+        """Whether the mean score does. The estimate would tame the very days that are in doubt."""
         estimate = self.estimate(claim.metric)
         return isinstance(estimate, Estimate) and claim.favours(
-            claim.slack(estimate).mean.value, estimate.measure
+            claim.slack(estimate).scores.mean(), estimate.measure
         )
 
     @cached_property
