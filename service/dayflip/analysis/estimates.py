@@ -82,7 +82,10 @@ class Estimate:
         scored, plain = self.measure.scored, self.clusters.mean(self.scores)
         weight = scored.weight[self.rows] / scored.weight[self.rows].mean()
         trusting = self._both.trusting[1] - self._both.trusting[0]
-        sharp = plain.value + weight * (self.clusters.tamed(trusting, weight) - plain.value)
+        # With several markets, the pooled effect must stay the weighted mean of theirs.
+        if len(self.measure.panel.spans) == 1:
+            trusting = self.clusters.tamed(trusting, weight)
+        sharp = plain.value + weight * (trusting - plain.value)
         changes = sharp - self.scores
         return plain.value + self.clusters.pull(plain, changes) * float(changes.mean())
 
