@@ -151,10 +151,7 @@ def _any_settings(name: str) -> type[Settings]:
         )
         for name, field in Config.model_fields.items()
     }
-    # It has no source to take docstrings from, and the search for one needs a `__main__` module,
-    # which a worker process may lack.
-    plain = ConfigDict(use_attribute_docstrings=False)
-    return create_model(name, __base__=Settings, __config__=plain, **fields)
+    return create_model(name, __base__=Settings, **fields)
 
 
 class _Changes(_any_settings("AnySettings")):  # type: ignore[misc]

@@ -2,12 +2,14 @@
 
 import asyncio
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import cached_property, partial
+from types import ModuleType
 from typing import Generic, ParamSpec, TypeVar
 
 import anyio.to_process
@@ -15,6 +17,10 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 from threadpoolctl import threadpool_limits
 
 from dayflip.errors import UnavailableError
+
+# The worker process imports this first. AnyIO leaves it without a main module where the server has
+# no script, as in a notebook, and DuckDB and pydantic both expect one.
+sys.modules.setdefault("__main__", ModuleType("__main__"))
 
 P = ParamSpec("P")
 T = TypeVar("T")
