@@ -41,7 +41,7 @@ def create_app(settings: ServerSettings) -> FastPath:
 
     app = FastAPI(
         title="dayflip",
-        summary="Day-by-day experiments for markets that cannot split their users.",
+        summary="Switchback experiments for markets that cannot split their users.",
         version=version("dayflip"),
         lifespan=lifespan,
         max_body_size=MIB,
