@@ -82,8 +82,9 @@ class Estimate:
         scored, plain = self.measure.scored, self.clusters.mean(self.scores)
         weight = scored.weight[self.rows] / scored.weight[self.rows].mean()
         trusting = self._both.trusting[1] - self._both.trusting[0]
-        # With several markets, the pooled effect must stay the weighted mean of theirs.
-        if len(self.measure.panel.spans) == 1:
+        panel = self.measure.panel
+        # With whole days, the pooled effect stays exactly the weighted mean of the markets'.
+        if len(panel.spans) == 1 or not panel.randomisation.whole_days:
             trusting = self.clusters.tamed(trusting, weight)
         sharp = plain.value + weight * (trusting - plain.value)
         changes = sharp - self.scores

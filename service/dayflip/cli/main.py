@@ -66,4 +66,4 @@ class Commands(click.Group):
 @click.group("dayflip", cls=Commands)
 @click.version_option(package_name="dayflip")
 def main() -> None:
-    """Day-by-day experiments for markets that cannot split their users."""
+    """Switchback experiments for markets that cannot split their users."""

@@ -108,11 +108,11 @@ class Clusters(NamedTuple):
         return float(allowed.clip(0, 1) * (1 - doubt).clip(0, 1))
 
     def tamed(self, scores: Floats, weight: Floats) -> Floats:
-        """`scores` of one market, with each block held near the median block."""
+        """`scores`, with each block, over all its markets, held near the median block."""
         sizes = self.sizes.sum(0)
         if len(sizes) < FEWEST_TO_TAME:
             return scores
-        means = self.sums(scores).sum(0) / sizes
+        means = self.sums(scores - self.market_means(scores)).sum(0) / sizes
         precision = np.sqrt(self.sums(weight).sum(0) / sizes)
         gaps = (means - np.median(means)) * precision
         limit = TAME * np.median(np.abs(gaps)) / special.ndtri(0.75)
