@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from dayflip.experiments.local import LocalExperiment
 from dayflip_sim.report import print_table
 from dayflip_sim.scenarios import ordinary
+from dayflip_sim.traps import lifted
 
 
 def experiment(days: int, markets: int, metrics: int) -> LocalExperiment:
@@ -26,9 +27,17 @@ def experiment(days: int, markets: int, metrics: int) -> LocalExperiment:
     return replace(world, control=world.control | columns, settings=settings).run(rng)
 
 
-def measure(days: int, markets: int, metrics: int) -> tuple[float, float]:
+def hourly(days: int, markets: int, metrics: int) -> LocalExperiment:
+    """With 48 steps a day, a covariate, 56 days of history, and periods of an hour."""
+    rng = np.random.default_rng(0)
+    world = ordinary(rng, days, history=56, markets=markets, steps=48)
+    trial = lifted(world.reward, 0.05, rain=world.control["rain"])
+    return trial.with_settings(period="1h", planned_days=None).run(rng)
+
+
+def measure(played: LocalExperiment) -> tuple[float, float]:
     """Seconds, the least of three, and peak megabytes."""
-    played, seconds = experiment(days, markets, metrics), []
+    seconds = []
     for _ in range(3):
         start = time.process_time()
         played.ate()
@@ -43,10 +52,15 @@ def measure(days: int, markets: int, metrics: int) -> tuple[float, float]:
 if __name__ == "__main__":
     rows = []
     with threadpool_limits(1):
-        for shapes in ([(100, 1, 0), (1000, 1, 0)], [(180, 50, 5), (180, 100, 5), (180, 200, 5)]):
-            costs = [measure(*shape) for shape in shapes]
+        for period, build, shapes in (
+            ("1d", experiment, [(100, 1, 0), (1000, 1, 0)]),
+            ("1d", experiment, [(180, 50, 5), (180, 200, 5)]),
+            ("1h", hourly, [(28, 1, 0), (280, 1, 0), (28, 50, 0)]),
+        ):
+            costs = [measure(build(*shape)) for shape in shapes]
             rows += [
                 [
+                    period,
                     *map(str, shape),
                     f"{1000 * cost:.0f}",
                     f"{cost / costs[0][0]:.1f}×",
@@ -54,4 +68,6 @@ if __name__ == "__main__":
                 ]
                 for shape, (cost, peak) in zip(shapes, costs, strict=True)
             ]
-    print_table("First result", ["Days", "Markets", "Metrics", "CPU ms", "Ratio", "Peak MB"], rows)
+    print_table(
+        "First result", ["Period", "Days", "Markets", "Metrics", "CPU ms", "Ratio", "Peak MB"], rows
+    )
