@@ -41,8 +41,7 @@ def _opening_p_value(reward: Estimate) -> float:
     """
     panel = reward.measure.panel
     setup, draws = panel.setup, panel.draws
-    stated = math.ceil((setup.carryover_minutes or 0) / setup.step_length)
-    steps = panel.steps(setup.reward)[:, max(stated - panel.washout, 0) :]
+    steps = panel.steps(setup.reward)[:, max(setup.carryover_steps - panel.washout, 0) :]
     if steps.shape[1] < OPENING_PART / 2 or reward.clusters.sizes.shape[1] < FEWEST_BLOCKS:
         return 1.0
     opening = steps[:, : math.ceil(steps.shape[1] / OPENING_PART)].mean(1) - steps.mean(1)

@@ -16,7 +16,7 @@ from dayflip.stats.noise import Noise
 from dayflip.stats.profile import fill_steps
 from dayflip.stats.ridge import FREE, Regression, regress
 from dayflip.stats.switches import Grid
-from dayflip.stats.terms import ABSURD
+from dayflip.stats.terms import ABSURD, SOFT_LIMIT
 
 HOURS = 24
 """The effect may depart from its share in at most this many parts of the day."""
@@ -227,7 +227,7 @@ def _further(days: Days, volume: Floats) -> tuple[Floats, Ints]:
         column = np.where(outliers(column, ABSURD), np.nan, column)
         gap = np.nan_to_num(column - present_mean(column.ravel(), 0, 0.0))
         if (spread := gap.std()) > 1e-13 * np.nanmax(np.abs(column), initial=0):
-            soft = 3 * np.arcsinh(gap / spread / 3)
+            soft = SOFT_LIMIT * np.arcsinh(gap / spread / SOFT_LIMIT)
             bumps = np.exp(-0.5 * np.square(soft - KNOTS[:, None, None]))
             features += [gap / spread, soft, *bumps]
             scales += [np.ones_like(volume), *[volume] * (1 + len(KNOTS))]
