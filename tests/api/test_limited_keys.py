@@ -97,6 +97,40 @@ def test_its_own_experiments_work_and_lists_show_only_them(server):
     assert "create_key" not in http.get("/audit").text
 
 
+def test_no_reply_names_an_overlapping_experiment_of_another_team(server):
+    http, full, ours = server.http, server.full, "/experiments/next"
+    market, other = {"markets": [{"id": "mine city"}]}, "(another experiment)"
+    assert http.post("/experiments", json=settings("rival", **market), headers=full).is_success
+    assert http.post("/experiments/rival/copy", json={"id": "next"}, headers=full).is_success
+    days = {"from": str(day(0)), "to": str(day(15))}
+    for name in ("rival", "next"):
+        assert http.post(f"/experiments/{name}/schedule", json=days, headers=full).is_success
+    reports = [{"day": str(day(n)), "trajectory": {"reward": [n % 5] * 4}} for n in range(16)]
+    assert http.post(f"{ours}/observe", json={"days": reports}).is_success
+    reads = [ours, "/experiments?results=true", "/ate?experiment=next", "/audit?experiment=next"]
+    # The full key goes first, so that a remembered reply would give the name away.
+    assert all("rival" in http.get(path, headers=full).text for path in reads)
+    assert http.get(ours).json()["overlaps"] == [other, "mine"]
+    assert other in [one["experiment"] for one in http.get(reads[2]).json()["overlaps"]]
+    reads += [f"{ours}/report"]
+    replies = [http.get(path) for path in reads]
+    replies += [http.patch(ours, json={"owner": "us", "reason": "Ours"})]
+    replies += [http.post(f"{ours}/{verb}") for verb in ("stop", "archive", "unarchive")]
+    assert http.delete(f"{ours}?confirm=next").is_success
+    alone = {"exclusive": True}
+    clashes = [http.patch("/experiments/mine", json=alone | {"reason": "Ours"})]
+    assert http.post("/experiments/mine/stop").is_success
+    clashes += [
+        http.post("/experiments", json=settings("next", **market, **alone)),
+        http.post("/experiments/mine/copy", json={"id": "next"} | alone),
+    ]
+    for clash in clashes:
+        assert_problem(clash, 409, says=other)
+    replies += [http.post("/experiments/mine/copy", json={"id": "next"}), http.get("/audit")]
+    assert "A copy of 'mine'" in replies[-1].text
+    assert all(reply.is_success and "rival" not in reply.text for reply in replies)
+
+
 def test_a_new_route_cannot_forget_the_caller():
     async def careless():
         return {}

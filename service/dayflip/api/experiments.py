@@ -20,7 +20,6 @@ from dayflip.api.routing import (
 from dayflip.errors import ConflictError, NotFoundError
 from dayflip.experiments import lifecycle, reading
 from dayflip.experiments.config import Config
-from dayflip.experiments.readout import Readout
 from dayflip.experiments.records import AuditPage, ExperimentInfo, ExperimentPage, paging
 from dayflip.fields import Name
 
@@ -29,7 +28,8 @@ router = new_router("experiments")
 
 @router.post("/experiments", status_code=201, responses=declares(ConflictError))
 async def create_experiment(config: Config, service: Service, caller: Admin) -> ExperimentInfo:
-    return await service.info(await service.create(config, caller.name))
+    made = await service.write(lifecycle.create, config, caller.name, visible=caller.experiments)
+    return await service.info(made, caller.experiments)
 
 
 @router.get("/experiments")
@@ -53,7 +53,7 @@ async def list_experiments(
     for one in found:
         result = None
         if results:
-            reply = await service.analysed(one.id, one.version, Readout.result, 0.95, None)
+            reply = await service.result(one.id, one.version, 0.95, None, caller.experiments)
             result = Result.model_validate_json(reply)
         infos.append(one.model_copy(update={"result": result}))
     return ExperimentPage(experiments=infos, **paging(total, offset, limit))
@@ -61,7 +61,7 @@ async def list_experiments(
 
 @router.get("/experiments/{id}", responses=declares(NotFoundError))
 async def get_experiment(name: ExperimentId, service: Service, caller: Reader) -> ExperimentInfo:
-    return await service.info(await service.experiment(name))
+    return await service.info(await service.experiment(name), caller.experiments)
 
 
 @router.post("/experiments/{id}/stop", responses=declares(NotFoundError))
@@ -78,7 +78,7 @@ async def stop_experiment(
         reason=body.reason,
         serve=body.serve,
     )
-    return await service.info(stopped)
+    return await service.info(stopped, caller.experiments)
 
 
 @router.patch("/experiments/{id}", responses=declares(NotFoundError, ConflictError))
@@ -87,9 +87,14 @@ async def amend_experiment(
 ) -> ExperimentInfo:
     """Change settings, on record. After the first draw, only those that leave the draws alone."""
     amended = await service.change(
-        lifecycle.amend, name, caller.name, body.changes(), reason=body.reason
+        lifecycle.amend,
+        name,
+        caller.name,
+        body.changes(),
+        reason=body.reason,
+        visible=caller.experiments,
     )
-    return await service.info(amended)
+    return await service.info(amended, caller.experiments)
 
 
 @router.post(
@@ -100,26 +105,29 @@ async def copy_experiment(
 ) -> ExperimentInfo:
     """Create an experiment with this one's settings and history, and draws of its own."""
     made = await service.write(
-        lifecycle.copy, name, caller.name, body.changes(), history=body.history
+        lifecycle.copy,
+        name,
+        caller.name,
+        body.changes(),
+        history=body.history,
+        visible=caller.experiments,
     )
-    return await service.info(made)
+    return await service.info(made, caller.experiments)
 
 
 @router.post("/experiments/{id}/archive", responses=declares(NotFoundError, ConflictError))
 async def archive_experiment(name: ExperimentId, service: Service, caller: Admin) -> ExperimentInfo:
     """Leave a stopped experiment out of the list. It still answers every call."""
-    return await service.info(
-        await service.change(lifecycle.set_archived, name, caller.name, archived=True)
-    )
+    archived = await service.change(lifecycle.set_archived, name, caller.name, archived=True)
+    return await service.info(archived, caller.experiments)
 
 
 @router.post("/experiments/{id}/unarchive", responses=declares(NotFoundError))
 async def unarchive_experiment(
     name: ExperimentId, service: Service, caller: Admin
 ) -> ExperimentInfo:
-    return await service.info(
-        await service.change(lifecycle.set_archived, name, caller.name, archived=False)
-    )
+    restored = await service.change(lifecycle.set_archived, name, caller.name, archived=False)
+    return await service.info(restored, caller.experiments)
 
 
 @router.delete(

@@ -21,7 +21,6 @@ from dayflip.api.service import ExperimentService
 from dayflip.errors import ConflictError, NotFoundError
 from dayflip.experiments import assigning, observing
 from dayflip.experiments.assignments import Assignment, Schedule
-from dayflip.experiments.readout import Readout
 from dayflip.experiments.records import DAY_ENDS, Assignments, Receipt
 from dayflip.experiments.rules.drawing import instant
 
@@ -52,8 +51,8 @@ async def observe(body: ObserveBody, service: Service, caller: Writer) -> Respon
 async def ate(query: Annotated[AteQuery, Query()], service: Service, caller: Reader) -> Response:
     """The effect of treatment, with its intervals, the verdict and any warnings."""
     return json_reply(
-        await service.analysed(
-            query.experiment, query.min_version, Readout.result, query.level, query.market
+        await service.result(
+            query.experiment, query.min_version, query.level, query.market, caller.experiments
         )
     )
 

@@ -11,15 +11,16 @@ from cachetools import LRUCache
 from pydantic import BaseModel
 
 from dayflip.alerts.sending import Sender
+from dayflip.analysis.results import Result
 from dayflip.api.answers import ANSWERS_BUDGET, Answer, DayAnswers
 from dayflip.api.bodies import DAYS_BODY
 from dayflip.api.cache import Cache
 from dayflip.api.pools import Batches, Budget, Processes, Threads
 from dayflip.api.telemetry import Metrics
 from dayflip.errors import ConflictError
-from dayflip.experiments import assigning, lifecycle, reading
-from dayflip.experiments.config import Config
+from dayflip.experiments import assigning, reading
 from dayflip.experiments.observing import Observation, record_each
+from dayflip.experiments.overlaps import Visible, as_seen
 from dayflip.experiments.readout import Readout
 from dayflip.experiments.records import ExperimentInfo, Receipt
 from dayflip.experiments.rules.drawing import State, instant
@@ -107,11 +108,14 @@ class ExperimentService:
         finally:
             self._experiments.expire(call.experiment)
 
-    async def create(self, config: Config, actor: str) -> Experiment:
-        return await self.write(lifecycle.create, config, actor)
+    async def info(self, experiment: Experiment, visible: Visible) -> ExperimentInfo:
+        return await self.lookups.run(reading.info, self.database, experiment, visible)
 
-    async def info(self, experiment: Experiment) -> ExperimentInfo:
-        return await self.lookups.run(reading.info, self.database, experiment)
+    async def result(
+        self, name: str, min_version: int, level: float, market: str | None, visible: Visible
+    ) -> bytes:
+        """The answer of /ate."""
+        return await self.analysed(name, min_version, _result, level, market, visible)
 
     async def experiment(
         self, name: str, min_version: int = 0, *, through_outage: bool = False
@@ -220,6 +224,10 @@ def _load_analysis(database: Database, name: str) -> _Analysed:
     size = 30_000 + models + day * len(snapshot.days)
     version = snapshot.experiment.version
     return _Analysed(snapshot.analysis(), version, size, asyncio.Lock(), LRUCache(REPLIES_KEPT))
+
+
+def _result(analysis: Readout, level: float, market: str | None, visible: Visible) -> Result:
+    return as_seen(analysis.result(level, market), visible)
 
 
 def _json(record: BaseModel) -> bytes:

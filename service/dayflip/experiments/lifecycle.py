@@ -12,6 +12,7 @@ from dayflip.design.trajectory import named, rearranged
 from dayflip.errors import ConflictError
 from dayflip.experiments import observing, overlaps, stored
 from dayflip.experiments.config import Config
+from dayflip.experiments.overlaps import Visible
 from dayflip.experiments.rules import amending, stopping
 from dayflip.experiments.state import Change, Entry, Experiment, MarketState, Store
 from dayflip.experiments.stored import Stored
@@ -22,7 +23,14 @@ AFRESH: dict[str, Any] = {"dropped": [], "earlier_planned_days": [], "default_ma
 """Settings that record what befell an experiment, and so are not copied."""
 
 
-def create(database: Database, config: Config, actor: str, note: str | None = None) -> Experiment:
+def create(
+    database: Database,
+    config: Config,
+    actor: str,
+    note: str | None = None,
+    *,
+    visible: Visible = None,
+) -> Experiment:
     amending.check_size(config)
     now = datetime.now(UTC)
     with database.write() as connection:
@@ -37,7 +45,7 @@ def create(database: Database, config: Config, actor: str, note: str | None = No
         empty = RunningStatistics.empty(config)
         markets = [stored.market_row(experiment, MarketState(one, empty)) for one in config.clocks]
         queries.insert(connection, tables.markets, markets)
-        overlaps.keep_apart(Stored(connection, experiment), now)
+        overlaps.keep_apart(Stored(connection, experiment), now, visible)
         queries.put_on_record(
             connection, actor, "create", {"experiment": config.id, "detail": note}
         )
@@ -45,7 +53,13 @@ def create(database: Database, config: Config, actor: str, note: str | None = No
 
 
 def amend(
-    database: Database, name: str, actor: str, changes: Mapping[str, Any], *, reason: str
+    database: Database,
+    name: str,
+    actor: str,
+    changes: Mapping[str, Any],
+    *,
+    reason: str,
+    visible: Visible = None,
 ) -> Experiment:
     with stored.changing(database, name) as store:
         now, old = datetime.now(UTC), store.experiment.config
@@ -53,7 +67,7 @@ def amend(
         after = stored.conclude(store, change, actor)
         reach = [(one.clocks.keys(), one.excludes, one.exclusive) for one in (old, after.config)]
         if reach[0] != reach[1] and not after.stopped_at:
-            overlaps.keep_apart(Stored(store.connection, after), now)
+            overlaps.keep_apart(Stored(store.connection, after), now, visible)
         return after
 
 
@@ -76,7 +90,13 @@ def stop(
 
 
 def copy(
-    database: Database, name: str, actor: str, changes: Mapping[str, Any], *, history: bool = True
+    database: Database,
+    name: str,
+    actor: str,
+    changes: Mapping[str, Any],
+    *,
+    history: bool = True,
+    visible: Visible = None,
 ) -> Experiment:
     """A new experiment with these settings but for `changes`, and as much history as fits it."""
     with stored.reading(database, name) as store:
@@ -94,12 +114,17 @@ def copy(
         and not (day.draw or day.excluded or day.premature)
         and amending.history_fits(day, old, new)
     ]
-    create(database, new, actor, f"A copy of {name!r}.")
+    create(database, new, actor, copy_note(name), visible=visible)
     most = observing.MAX_VALUES // (len(new.columns) * new.steps)
     for first in range(0, len(reports), most):
         observing.record(database, new.id, reports[first : first + most], actor, kind="history")
     with stored.reading(database, new.id) as store:
         return store.experiment
+
+
+def copy_note(original: str) -> str:
+    """What the audit trail says of a copy's creation."""
+    return f"A copy of {original!r}."
 
 
 def set_archived(database: Database, name: str, actor: str, *, archived: bool) -> Experiment:

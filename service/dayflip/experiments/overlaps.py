@@ -1,13 +1,14 @@
 """Experiments that share a market: what each ran, and those that must be kept apart."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from datetime import date, datetime, timedelta
 from itertools import takewhile
 
 import numpy as np
 
 from dayflip.analysis.panel import Overlaps
+from dayflip.analysis.results import Result
 from dayflip.design.clock import Clock
 from dayflip.design.days import Day
 from dayflip.errors import ConflictError, listed
@@ -24,11 +25,29 @@ MAX_ANALYSED = 4
 MAX_LISTED = 20
 CLOCKS_APART = timedelta(2)
 """The most by which two clocks' dates for one instant can differ."""
+UNNAMED = "(another experiment)"
+
+Visible = Collection[str] | None
+"""The experiments whose names a caller may learn; None for all."""
 
 
-def names(store: Stored) -> list[str]:
-    running = not store.experiment.stopped_at
-    return neighbours.names(store.connection, store.experiment.id, running=running, most=MAX_LISTED)
+def _shown(name: str, visible: Visible) -> str:
+    return name if visible is None or name in visible else UNNAMED
+
+
+def names(store: Stored, visible: Visible) -> list[str]:
+    name, running = store.experiment.id, not store.experiment.stopped_at
+    found = neighbours.names(store.connection, name, running=running, most=MAX_LISTED)
+    return [_shown(other, visible) for other in found]
+
+
+def as_seen(result: Result, visible: Visible) -> Result:
+    """An interaction is about the caller's own effect, so it stays even if its name cannot."""
+    shown = [
+        one.model_copy(update={"experiment": _shown(one.experiment, visible)})
+        for one in result.overlaps
+    ]
+    return result.model_copy(update={"overlaps": shown})
 
 
 def _analysed(store: Stored) -> Sequence[Row]:
@@ -98,7 +117,7 @@ def _by_step(clock: Clock, day: date, times: Floats, spent: Floats) -> Floats:
     return divide(off, np.bincount(slots, np.diff(edges), clock.steps))
 
 
-def keep_apart(store: Stored, now: datetime) -> None:
+def keep_apart(store: Stored, now: datetime, visible: Visible) -> None:
     """Refuse an experiment that shares a market with a running one, if either excludes the other.
 
     Where that one has stopped but has yet to end its last period, this one waits for it.
@@ -113,8 +132,8 @@ def keep_apart(store: Stored, now: datetime) -> None:
         shared = [market for market in ours.config.clocks if market in other.config.clocks]
         if not other.stopped_at:
             raise ConflictError(
-                f"{other.id!r} is running in {listed(list(map(repr, shared)))}, and the two must"
-                " not overlap. Stop it first, or use other `markets`.",
+                f"{_shown(other.id, visible)!r} is running in {listed(list(map(repr, shared)))},"
+                " and the two must not overlap. Stop it first, or use other `markets`.",
                 "markets",
             )
         for market, state in Stored(connection, other).markets(shared).items():

@@ -9,6 +9,8 @@ import numpy as np
 from dayflip.design.days import arm_that_ran
 from dayflip.experiments import overlaps, stored
 from dayflip.experiments.assignments import DayAssignment
+from dayflip.experiments.lifecycle import copy_note
+from dayflip.experiments.overlaps import Visible
 from dayflip.experiments.records import (
     AuditEntry,
     AuditPage,
@@ -44,9 +46,9 @@ def overlap_stamp(database: Database, name: str) -> Hashable:
         return overlaps.stamp(store)
 
 
-def info(database: Database, experiment: Experiment) -> ExperimentInfo:
+def info(database: Database, experiment: Experiment, visible: Visible = None) -> ExperimentInfo:
     with database.connect() as connection:
-        return _info(Stored(connection, experiment))
+        return _info(Stored(connection, experiment), visible)
 
 
 def versions(database: Database) -> dict[str, int]:
@@ -68,11 +70,12 @@ def experiments(
         rows, total = queries.experiment_page(
             connection, offset, limit, among, archived=archived, search=search
         )
-        return [_info(Stored(connection, stored.experiment_from(row))) for row in rows], total
+        found = (Stored(connection, stored.experiment_from(row)) for row in rows)
+        return [_info(store, among) for store in found], total
 
 
-def _info(store: Stored) -> ExperimentInfo:
-    return store.experiment.info(overlaps.names(store))
+def _info(store: Stored, visible: Visible) -> ExperimentInfo:
+    return store.experiment.info(overlaps.names(store, visible))
 
 
 def stored_day(database: Database, name: str, market: str | None, day: date) -> StoredDay:
@@ -137,8 +140,15 @@ def audit_trail(
         # A deleted experiment keeps its trail.
         if name is not None and not total:
             stored.find(connection, name)
-    entries = [AuditEntry(**row._asdict()) for row in rows]
+    entries = [_audit_entry(row, among) for row in rows]
     return AuditPage(entries=entries, **paging(total, offset, limit))
+
+
+def _audit_entry(row: queries.Row, visible: Visible) -> AuditEntry:
+    hidden = (
+        visible is not None and row.action == "create" and row.detail not in map(copy_note, visible)
+    )
+    return AuditEntry(**row._asdict() | ({"detail": None} if hidden else {}))
 
 
 def _columns(names: Sequence[str], trajectory: Floats) -> dict[str, list[float | None]]:
