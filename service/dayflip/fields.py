@@ -1,8 +1,10 @@
 """The base classes of settings and results, and the kinds of field that they share."""
 
+import math
 import re
 import unicodedata
-from datetime import date
+from datetime import date, timedelta, tzinfo
+from numbers import Real
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -15,6 +17,7 @@ CLOCK_TIME = r"^([01][0-9]|2[0-3]):[0-5][0-9]$"
 FIRST_DAY, LAST_DAY = date(1970, 1, 1), date(2199, 12, 31)
 UNIT_MINUTES = {"d": MINUTES_A_DAY, "h": 60, "m": 1}
 DURATION = re.compile(r"([0-9]{1,6}(?:\.[0-9]{1,6})?) ?([dhm])|0")
+UNIT_WORDS = re.compile(r"(?<=\d) ?(?:(m)in(?:ute)?|(h)(?:ou)?r|(d)ay)s?$")
 
 
 def minutes_of(duration: str) -> float:
@@ -41,9 +44,37 @@ def duration_of(minutes: float) -> str:
 
 
 def _duration(value: Any) -> str:
-    text = str(value).strip().lower()
+    """Also as pandas and people write it.
+
+    >>> _duration("160min"), _duration("2 Hours"), _duration(timedelta(minutes=90)), _duration(0.0)
+    ('160m', '2h', '90m', '0')
+    """
+    if isinstance(value, timedelta):
+        value = duration_of(value / timedelta(minutes=1))
+    text = UNIT_WORDS.sub(r"\1\2\3", str(value).strip().lower())
+    text = "0" if text == "0.0" else text
     minutes_of(text)
     return text
+
+
+def _share(value: Any) -> Any:
+    """A bare 2 is refused: it is more likely meant as 2% than as 200%.
+
+    >>> _share("2%"), _share("0.02")
+    (0.02, 0.02)
+    """
+    if not isinstance(value, str | Real):
+        return value
+    text = str(value).strip()
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        raise ValueError("write a share such as 2% or 0.02") from None
+    if text.endswith("%"):
+        return number / 100
+    if 1 <= abs(number) < math.inf:
+        raise ValueError(f"write {number:g}% or {number / 100:g}")
+    return number
 
 
 def _period(value: Any) -> str:
@@ -60,6 +91,10 @@ def _plain(name: str) -> str:
     return name
 
 
+def _zone_name(value: Any) -> Any:
+    return str(value) if isinstance(value, tzinfo) else value
+
+
 def _zone(name: str) -> str:
     if name not in zone_names():
         raise ValueError("unknown time zone; use an IANA name such as America/New_York")
@@ -73,7 +108,7 @@ def _clock_time(text: str) -> str:
 
 
 Name = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_plain)]
-Zone = Annotated[str, Field(max_length=64), AfterValidator(_zone)]
+Zone = Annotated[str, Field(max_length=64), AfterValidator(_zone), BeforeValidator(_zone_name)]
 ClockTime = Annotated[
     str, Field(json_schema_extra={"pattern": CLOCK_TIME}), AfterValidator(_clock_time)
 ]
@@ -81,6 +116,7 @@ Date = Annotated[date, Field(ge=FIRST_DAY, le=LAST_DAY)]
 Duration = Annotated[str, BeforeValidator(_duration, json_schema_input_type=str | int)]
 Period = Annotated[str, BeforeValidator(_period)]
 """A duration, or `auto`."""
+Share = Annotated[float, BeforeValidator(_share)]
 
 
 class Settings(BaseModel):

@@ -1,19 +1,28 @@
 """What a plan is asked for, and what it answers."""
 
+from collections.abc import Iterable
 from datetime import date
+from numbers import Integral
 from typing import Any
 
 from pydantic import Field, field_validator
 
 from dayflip.design.setup import MAX_ARMS, Country
-from dayflip.fields import Duration, Period, Record, Settings
+from dayflip.fields import Duration, Period, Record, Settings, Share
 from dayflip.tables.layout import HistoryOptions, Reading
 
 
+def _with_commas(value: object) -> object:
+    """A list, or pandas' `frame.columns`, as a command line would give it."""
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return ",".join(map(str, value)) or "none"
+    return value
+
+
 class Goal(Settings):
-    lift: float = Field(0.05, gt=-1, le=10, description="The effect to find, such as 3% or 0.03.")
-    power: float = Field(0.8, ge=0.5, le=0.95, description="The wanted chance of finding it.")
-    level: float = Field(0.95, ge=0.8, le=0.999, description="The confidence level.")
+    lift: Share = Field(0.05, gt=-1, le=10, description="The effect to find, such as 3% or 0.03.")
+    power: Share = Field(0.8, ge=0.5, le=0.95, description="The wanted chance of finding it.")
+    level: Share = Field(0.95, ge=0.8, le=0.999, description="The confidence level.")
     carryover: Duration | None = Field(
         None,
         description="The longest that an arm can affect the market after a switch, such as 0 or"
@@ -34,15 +43,6 @@ class Goal(Settings):
     )
     seed: int = Field(0, ge=0, lt=2**32, description="Fixes the replays' draws.")
 
-    @field_validator("lift", "power", "level", mode="before")
-    @classmethod
-    def _share(cls, value: object) -> object:
-        if isinstance(value, str) and value.strip().endswith("%"):
-            return float(value.strip()[:-1]) / 100
-        if isinstance(value, str | int | float) and abs(float(value)) >= 1:
-            raise ValueError(f"write {value}% or {float(value) / 100:g}")
-        return value
-
     @field_validator("lift")
     @classmethod
     def _some(cls, lift: float) -> float:
@@ -50,13 +50,11 @@ class Goal(Settings):
             raise ValueError("no test finds a lift of zero")
         return lift
 
-    @field_validator("arms", "carryover", mode="before")
+    @field_validator("arms", mode="before")
     @classmethod
     def _text(cls, value: object) -> object:
         """Python callers may give a number or a list."""
-        if isinstance(value, list | tuple):
-            return ",".join(map(str, value))
-        return str(value) if isinstance(value, int) else value
+        return str(value) if isinstance(value, Integral) else _with_commas(value)
 
     @field_validator("arms")
     @classmethod
@@ -145,7 +143,7 @@ class PlanOptions(HistoryOptions, Goal):
     @classmethod
     def _joined(cls, names: object) -> object:
         """Python callers may give a list."""
-        return ",".join(names) or "none" if isinstance(names, list | tuple) else names
+        return _with_commas(names)
 
 
 class PlanReply(Plan):

@@ -29,7 +29,7 @@ def plan(data: Any, *, covariate_table: Any = None, **options: Any) -> PlanReply
     `dayflip.planning.goal.PlanOptions` describes these and the rest, such as `arms`.
     """
     try:
-        stated = PlanOptions(**options)
+        stated = PlanOptions(**{name: one for name, one in options.items() if one is not None})
     except ValidationError as error:
         raise InvalidError.of(error.errors()) from None
     return plan_source(Source(data, stated), stated, covariate_table)

@@ -74,6 +74,16 @@ def read_actions(table: Table, name: str, arms: list[str]) -> Ints:
     return np.asarray(actions.fill_null(NO_ARM).to_numpy())
 
 
+def marks_baseline(column: str) -> bool:
+    """Whether a true value in a column of this name means the baseline.
+
+    >>> [marks_baseline(name) for name in ("is_control", "Holdout", "treated", "control_or_test")]
+    [True, True, False, False]
+    """
+    named = r"(is|in|was)?(control|ctrl|holdout|baseline|untreated)(group|arm|period|day)?(flag)?"
+    return bool(re.fullmatch(named, plain_name(column)))
+
+
 def _meanings(labels: pl.Series, arms: list[str]) -> dict[str, int]:
     """The arms' own names come first, then their indices, then the usual words for two arms."""
     words = dict.fromkeys(map(plain_name, NO_NUMBER), NO_ARM) | dict.fromkeys(BASELINE_LABELS, 0)
@@ -81,10 +91,7 @@ def _meanings(labels: pl.Series, arms: list[str]) -> dict[str, int]:
         words |= {f"{index}{point}": index for index in range(len(arms)) for point in ("", ".0")}
     if len(arms) == 2:
         words |= dict.fromkeys(TREATED_LABELS, 1) | FLAGS
-        if re.fullmatch(
-            r"(is|in)?(control|holdout|baseline)(group|flag)?", plain_name(labels.name)
-        ):
-            # In a column called is_control, yes means the baseline.
+        if marks_baseline(labels.name):
             words |= {
                 flag: 1 - words[flag] for flag in (*FLAGS, "0", "1", "0.0", "1.0") if flag in words
             }
