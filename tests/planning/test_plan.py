@@ -9,12 +9,10 @@ import dayflip
 from dayflip.design.periods import rhythm_of
 from dayflip.errors import InvalidError, TooLargeError
 from dayflip.experiments.config import Config
-from dayflip.experiments.local import LocalExperiment
 from dayflip.planning.goal import Goal
 from dayflip.planning.past import Past
 from dayflip.planning.plan import make_plan
 from dayflip.planning.power import days_to_detect
-from dayflip_sim.replay import Replay
 
 CONFIG = Config(id="x", steps=1, seed=1)
 FIRST = date(2025, 1, 1)
@@ -77,18 +75,21 @@ def test_a_plan_compares_periods_and_its_settings_make_the_test_that_it_promised
     plan = dayflip.plan(frame, lift=0.01, carryover="1h", runs=16, covariates=[], country="FR")
     by_period = {row.period: row.days_needed for row in plan.periods}
     assert by_period[plan.period] == plan.days_needed < by_period["1d"] / 10
+    assert plan.days_needed == min(by_period.values())
     assert [row.carryover for row in plan.carryovers] == ["0", "1h", "2h", "3h", "1d"]
     assert plan.carryovers[0].error < 1 < plan.carryovers[3].error < plan.carryovers[4].error
     assert str(plan).startswith(f"Run {plan.days_needed} days, switching in periods of")
 
     config = Config(id="x", **plan.settings)
     assert (config.planned_days, config.country) == (plan.days_needed, "FR")
-    steps = frame["sales"].to_numpy().reshape(-1, 1, 24)
-    series = {"default": {FIRST + timedelta(n): day for n, day in enumerate(steps)}}
-    automatic = LocalExperiment(config.model_copy(update={"period": "auto"}))
-    automatic.add_history(Replay(config, series, 0, 60).before(FIRST + timedelta(60), "default"))
-    automatic.schedule(*[FIRST + timedelta(60)] * 2)
-    assert automatic.info().period_in_force == plan.period
+
+
+def test_a_period_that_was_asked_for_is_kept_and_a_quicker_one_named():
+    frame = hourly(40).group_by_dynamic("time", every="6h").agg(pl.sum("sales"))
+    plan = dayflip.plan(frame, period=timedelta(1), carryover="0 min", runs=10, seed=None)
+    best = min(plan.periods, key=lambda row: row.days_needed)
+    assert (plan.period, best.period) == ("1d", "6h")
+    assert f"about {best.days_needed} days, in periods of 6h" in plan.sentence
 
 
 def test_a_ratio_is_planned_for_as_a_ratio():
@@ -153,6 +154,8 @@ def test_days_that_are_all_discarded_are_named_as_the_obstacle():
         ({"arms": 7}, "from 2 to 6 arms"),
         ({"arms": "a,a"}, "appears twice"),
         ({"country": "XX"}, "unknown country"),
+        ({"lift": 3}, "write 3% or 0.03"),
+        ({"lift": "some"}, "write a share"),
     ],
 )
 def test_a_goal_that_cannot_be_planned_is_refused(options, cause):

@@ -27,6 +27,9 @@ FEWEST_RUNS = 4
 CARRYOVERS = 0, 60, 180, MINUTES_A_DAY
 """In minutes: none, one ride, one shift's rush, and the day that is assumed if none is stated."""
 
+Name = tuple[str | None, str]
+"""A trial's carry-over and period."""
+
 
 class Comparison:
     """`room` is the longest test that the history can hold, and `runs` those of the plan."""
@@ -34,6 +37,7 @@ class Comparison:
     def __init__(self, planned: Trial, room: int, runs: int) -> None:
         self._planned, self._runs = planned, max(runs // FEWER_RUNS, FEWEST_RUNS)
         self._room = room
+        self._noise: dict[Name, float] = {}
         self._periods, self._carryovers = (
             [one for one in trials if one.length(0) <= room]
             for trials in (_periods(planned), _carryovers(planned))
@@ -42,14 +46,26 @@ class Comparison:
         self.work = self._runs * sum(
             planned.history + self._days(one) for one in self._trials.values()
         )
-        """Days that `alternatives` will replay."""
+        """Days that `replay` will play."""
+
+    def replay(self, tick: Callable[[int], None]) -> None:
+        self._noise = {name: self._noise_of(trial, tick) for name, trial in self._trials.items()}
+
+    def best_period(self) -> Trial:
+        """The one that needs the fewest days; of several, the one with the least error."""
+
+        def cost(trial: Trial) -> tuple[float, float]:
+            noise = self._noise[_name(trial)]
+            return _needed(trial, noise) or math.inf, noise
+
+        tried = (one for one in self._periods if not math.isnan(self._noise[_name(one)]))
+        return min(tried, key=cost, default=self._planned)
 
     def alternatives(
-        self, rows: Sequence[Length], needed: int | None, tick: Callable[[int], None]
+        self, planned: Trial, rows: Sequence[Length], needed: int | None
     ) -> tuple[list[Alternative], list[Alternative]]:
-        """By period and by carry-over. `rows` and `needed` are the planned test's."""
-        planned = self._planned
-        noise = {name: self._noise(trial, tick) for name, trial in self._trials.items()}
+        """By period and by carry-over. `planned` is one of the periods, and the rest is its own."""
+        noise = self._noise
         # The planned test's replays say what a unit of the textbook's lift is really worth.
         known = [row for row in rows if row.detectable is not None]
         nearest = min(known, key=lambda row: abs(math.log(row.days / (needed or LONGEST_PLAN))))
@@ -68,14 +84,15 @@ class Comparison:
                 error=error if math.isfinite(error) else None,
             )
 
-        return list(map(alternative, self._periods)), list(map(alternative, self._carryovers))
+        ladder = [planned if one is self._planned else one for one in self._carryovers]
+        return list(map(alternative, self._periods)), list(map(alternative, ladder))
 
     def _days(self, trial: Trial) -> int:
         return min(
             trial.length(max(DAYS, BLOCKS * trial.block)), self._room // trial.block * trial.block
         )
 
-    def _noise(self, trial: Trial, tick: Callable[[int], None]) -> float:
+    def _noise_of(self, trial: Trial, tick: Callable[[int], None]) -> float:
         """The standard error that one day would have."""
         errors = trial.replay(days := self._days(trial), self._runs, tick)[2]
         errors = errors[~np.isnan(errors)]
@@ -104,7 +121,7 @@ def _carryovers(planned: Trial) -> list[Trial]:
     return [trials[minutes] for minutes in sorted(trials)]
 
 
-def _name(trial: Trial) -> tuple[str | None, str]:
+def _name(trial: Trial) -> Name:
     return trial.past.setup.carryover, trial.past.setup.period
 
 

@@ -120,7 +120,7 @@ class Plan(Record):
     periods: list[Alternative]
     """At the stated carry-over, shortest first."""
     carryovers: list[Alternative]
-    """Each with its best period, from unstated or zero upward."""
+    """From unstated or zero upward. The others have the period that `auto` would take."""
     settings: dict[str, Any]
     """With an `id`, these create the planned experiment."""
     first: date

@@ -64,13 +64,19 @@ def make_plan(
             if progress:
                 progress(done, work)
 
+        comparison.replay(tick)
+        # The rule of `auto` has only sized the work: the replays know each period's whole cost.
+        if goal.period in (None, "auto"):
+            trial = comparison.best_period()
+            durations = _durations(trial, room)
+            work = done + runs * sum(history + days for days in durations)
         rows = [_length(trial, days, runs, tick) for days in durations]
         if all(row.detectable is None for row in rows):
             raise _no_result(past)
         lift, arms = abs(goal.lift), len(past.setup.arms)
         needed = days_to_detect(lift, durations, [row.detectable for row in rows], trial.block)
         plainly = days_to_detect(lift, durations, [row.plain_detectable for row in rows], arms)
-        periods, carryovers = comparison.alternatives(rows, needed, tick)
+        periods, carryovers = comparison.alternatives(trial, rows, needed)
     plan = Plan(
         sentence="",
         lift=goal.lift,

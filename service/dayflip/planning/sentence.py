@@ -1,5 +1,7 @@
 """A plan in words."""
 
+import math
+
 from dayflip.fields import minutes_of
 from dayflip.planning.goal import Alternative, Plan
 
@@ -15,7 +17,7 @@ def sentence(plan: Plan) -> str:
             f"Run {plan.days_needed} days, switching {switching}, to find {task}.",
             _plain(plan),
         ]
-    parts.append(_carryover(plan))
+    parts += [_quicker_period(plan), _carryover(plan)]
     longest = plan.durations[-1].days
     others = (one.days_needed or 0 for one in (*plan.periods, *plan.carryovers))
     if max(plan.plain_days_needed or 0, *others) > longest:
@@ -35,6 +37,14 @@ def _plain(plan: Plan) -> str:
     return text + (
         ", but is misled by any carry-over." if ignored and plan.plain_days_needed else "."
     )
+
+
+def _quicker_period(plan: Plan) -> str:
+    """A period that was asked for need not be the best."""
+    best = min(plan.periods, key=lambda one: one.days_needed or math.inf)
+    if (best.days_needed or math.inf) >= (plan.days_needed or math.inf):
+        return ""
+    return f"It could take about {_cost(best)}: plan again with that period."
 
 
 def _carryover(plan: Plan) -> str:
