@@ -78,3 +78,13 @@ def test_times_with_and_without_a_zone_are_not_mixed():
     times = [pd.Timestamp("2026-05-13 09:00"), pd.Timestamp("2026-05-13 09:00", tz="Japan")]
     with pytest.raises(InvalidError, match=r"Row 0.*no UTC offset"):
         times_of(pd.DataFrame({"t": times}))
+
+
+def test_a_lazy_frame_keeps_its_rows_together_whatever_their_order():
+    numbers = pl.LazyFrame({"key": range(500), "copy": range(500)})
+    table = read_table(numbers.group_by("key").agg(pl.sum("copy")))
+    np.testing.assert_equal(table.numbers("key"), table.numbers("copy"))
+
+
+def test_spaces_round_a_frames_names_are_dropped_as_a_files_are():
+    assert read_table(pd.DataFrame({" sales ": [1]})).columns == ["sales"]

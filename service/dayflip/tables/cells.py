@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -34,12 +34,6 @@ class Cells(NamedTuple):
     """The columns whose times their writer may have counted either in UTC or by a local clock."""
     read_top: Callable[[int], pl.Series] | None = None
     """The first values of a column, where they cost less than the whole of it."""
-
-    @classmethod
-    def of(
-        cls, format_: str, names: list[str], frame: pl.LazyFrame, rows: Sequence[int] | pl.Series
-    ) -> Self:
-        return cls(format_, names, lambda i: frame.select(pl.nth(i)).collect().to_series(), rows)
 
 
 def check_size(rows: int, columns: int, max_cells: float) -> None:

@@ -17,9 +17,13 @@ TIME_AS_KEY = re.compile(r"\d{9,}|\d{4}-\d\d-\d\d.*")
 def json_cells(text: str, max_cells: float) -> Cells:
     # Two objects on lines of their own are no single document.
     if re.match(r"\s*\{.*\}[ \t]*\n\s*\{", text):
-        frame = pl.scan_ndjson(io.BytesIO(text.encode()), infer_schema_length=None)
-        height = frame.select(pl.len()).collect().item()
-        cells = Cells.of("JSON Lines", frame.collect_schema().names(), frame, range(1, height + 1))
+        lines = pl.scan_ndjson(io.BytesIO(text.encode()), infer_schema_length=None)
+        cells = Cells(
+            "JSON Lines",
+            lines.collect_schema().names(),
+            lambda index: lines.select(pl.nth(index)).collect().to_series(),
+            range(1, lines.select(pl.len()).collect().item() + 1),
+        )
     else:
         columns = _columns(orjson.loads(text), max_cells)
         values = list(columns.values())

@@ -15,9 +15,9 @@ FORMAT = "DataFrame"
 def frame_cells(frame: Any) -> Cells:
     """Rows are numbered from 0, as `iloc` and Polars number them."""
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        lazy = frame.lazy()
-        height = lazy.select(pl.len()).collect().item()
-        return Cells.of(FORMAT, lazy.collect_schema().names(), lazy, range(height))
+        # Collected once: each run of a query, such as a group_by, may order its rows differently.
+        whole = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
+        return Cells(FORMAT, whole.columns, whole.to_series, range(len(whole)))
     # Asked by attribute, so that pandas need not be installed.
     if hasattr(frame, "iloc"):
         return _pandas(frame.to_frame() if frame.ndim == 1 else frame)

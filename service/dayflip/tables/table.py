@@ -116,7 +116,7 @@ class Table:
         self.notes: list[str] = []
         """What was assumed in reading the columns that were asked for."""
         self.format = cells.format
-        self.columns = [re.sub(FORMULA_GUARD, r"\1", name) for name in cells.names]
+        self.columns = [re.sub(FORMULA_GUARD, r"\1", name.strip()) for name in cells.names]
 
     def __len__(self) -> int:
         return len(self._cells.rows)
