@@ -48,6 +48,9 @@ def find_arm_column(
     if own := [name for name in free if plain_name(name) in ("arm", "dayfliparm")]:
         return own[-1]
     found = [name for name in free if holds_arms(table, name, arms, market_column)]
+    if not found:
+        # In the first rows of a large file, which may be all that `table` holds, no arm has run.
+        return next((name for name in free if _is_unfilled(table, name)), None)
     # A table often has both a flag and a name for the same thing.
     if len({_pattern(table.text(name)) for name in found}) > 1:
         raise InvalidError(
@@ -56,7 +59,7 @@ def find_arm_column(
             " `dayflip analyze`.",
             "arm_column",
         )
-    return max(found, key=lambda name: _known(table.text(name), arms), default=None)
+    return max(found, key=lambda name: _known(table.text(name), arms))
 
 
 def read_actions(table: Table, name: str, arms: list[str]) -> Ints:
@@ -135,6 +138,10 @@ def holds_arms(table: Table, name: str, arms: list[str], market_column: str | No
     if not named:
         return spelled == {"a", "b"}
     return familiar or _is_named(name, POLICY_WORDS) or _is_named(name, VAGUE_WORDS, whole=True)
+
+
+def _is_unfilled(table: Table, name: str) -> bool:
+    return _is_named(name, SURE_WORDS) and not len(table.sample(name))
 
 
 def _is_named(name: str, words: str, *, whole: bool = False) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 import polars as pl
 
-from dayflip.design.setup import MAX_MARKETS
+from dayflip.design.setup import MAX_ARMS, MAX_MARKETS
 from dayflip.errors import InvalidError, TooLargeError
 from dayflip.tables.cells import Cells
 from dayflip.tables.layout import Layout
@@ -59,5 +59,8 @@ def _may_label(sample: Table, name: str, layout: Layout) -> bool:
     top = sample.sample(name)
     if layout.market_column and name == sample.find(layout.market_column):
         return True
+    if top.dtype.is_float():
+        # pandas stores arms of 0 and 1 as floats, once the rows of history leave some empty.
+        return top.drop_nans().is_in([float(arm) for arm in range(MAX_ARMS + 1)]).all()
     whole = top.dtype.is_integer() or top.dtype == pl.Boolean or sample.holds_text(name)
     return whole and top.n_unique() <= min(MAX_MARKETS, np.ceil(len(top) / 2))

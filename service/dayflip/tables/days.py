@@ -18,6 +18,7 @@ from dayflip.tables.combining import spread_rows
 from dayflip.tables.layout import Layout, MarketReading, Reading
 from dayflip.tables.markets import find_market_column, rows_by_market
 from dayflip.tables.steps import DAY, EPOCH, place
+from dayflip.tables.switching import refuse_unnamed_arms
 from dayflip.tables.table import Table
 from dayflip.tables.timestamps import read_timestamps
 from dayflip.tables.zones import in_zone, is_local
@@ -66,6 +67,8 @@ def cut_days(
             )
         cutter.notes.append(f"Not in the file, so missing throughout: {listed(absent)}.")
     groups = rows_by_market(table, setup, market_column, layout.market, cutter.notes)
+    if not (arm_column or layout.arm_column):
+        refuse_unnamed_arms(table, unused, timestamps.times, groups.values())
     series = {market: days for market, rows in groups.items() if (days := cutter.cut(market, rows))}
     if not series:
         raise InvalidError(

@@ -13,7 +13,7 @@ from dayflip.design.setup import MAX_COVARIATES, MAX_MARKETS, Setup
 from dayflip.design.trajectory import rearranged
 from dayflip.errors import InvalidError, listed
 from dayflip.fields import MINUTES_A_DAY
-from dayflip.stats.arrays import Floats
+from dayflip.stats.arrays import Floats, Ints
 from dayflip.tables.arms import NO_COLUMN, holds_arms
 from dayflip.tables.days import cut_days
 from dayflip.tables.giveaways import giveaways
@@ -43,10 +43,8 @@ def read_history(table: Table, options: HistoryOptions, *, max_cells: float = ma
     free = [name for name in free if not _numbers_rows(table, name)] or free
     market_column = _market_column(table, options, free, timestamps.times)
     groups = rows_by_label(table, market_column) if market_column else {}
-    if options.market:
-        groups = {
-            m: rows for m, rows in groups.items() if plain_name(m) == plain_name(options.market)
-        }
+    if options.market and groups:
+        groups = _one_market(groups, options.market)
     groups = groups or {options.market or "default": np.arange(len(table))}
     per = options.per and table.find(options.per)
     named = [*_named(table, options.covariates), *_named(table, options.safe_covariates)]
@@ -122,6 +120,16 @@ def without_giveaways(history: History, safe: list[str]) -> History:
         "notes": reading.notes + notes,
     }
     return History(setup, series, reading.model_copy(update=account))
+
+
+def _one_market(groups: dict[str, Ints], market: str) -> dict[str, Ints]:
+    if found := {m: rows for m, rows in groups.items() if plain_name(m) == plain_name(market)}:
+        return found
+    raise InvalidError(
+        f"There is no market {market!r}, only {listed([*groups])}. `market` reads one of them, and"
+        " `market_column` names their column.",
+        "market",
+    )
 
 
 def _named(table: Table, option: str | None) -> list[str]:
