@@ -70,6 +70,8 @@ def test_the_server_gives_the_report_of_one_market_with_its_stop(server):
     server.http.post("/experiments/pricing/stop", json={"reason": "Enough"})
     reply = server.http.get("/experiments/pricing/report?market=zürich")
     assert reply.headers["content-disposition"].endswith("pricing-z%C3%BCrich-report.html")
-    sentence = server.client.ate("pricing", market="zürich").verdict.sentence
-    for text in (sentence, "zürich only", "The reason given: Enough", "Jan 11, 2026"):
-        assert text in unescape(reply.text)
+    verdict, report = server.client.ate("pricing", market="zürich").verdict, unescape(reply.text)
+    finding = verdict.sentence.partition(". ")[0]
+    for text in (finding, "zürich only", "The reason given: Enough", "Jan 11, 2026"):
+        assert text in report
+    assert report.count(verdict.depends_on[0].message) == 1

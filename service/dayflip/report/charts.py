@@ -30,21 +30,21 @@ class Chart(NamedTuple):
 
 def charts(setup: Setup, result: Result, timeline: Sequence[TimelinePoint]) -> list[Chart]:
     """Those for which there is something to draw."""
-    unit = words.unit(setup)
+    lead = f"The effect{words.of_arm(setup, result.arm)}, in {words.unit(setup)}."
     hours, minutes = map(int, setup.day_starts_at.split(":"))
     found = []
     if timeline:
-        about = f"In {unit}. The dark band is the fixed interval, the light one the anytime."
+        about = f"{lead} The dark band is the fixed interval, the light one the anytime."
         if result.verdict.rests_on == "lasting":
             about += " The verdict allows for more carry-over than this chart does."
         draw = partial(_over_time, timeline, result.verdict.planned_end)
         found.append(Chart("Estimate over time", about, draw))
     if result.since_switch:
-        about = f"In {unit}. An effect that is still moving at the right may go on changing."
+        about = f"{lead} If it is still moving at the right, the policy may linger for longer."
         draw = partial(_by_time, result.since_switch, 0)
         found.append(Chart("Effect by time since a switch", about, draw))
     if len(result.by_hour) > 1:
-        about = f"In {unit}. Among many hours, a few will miss zero by chance alone."
+        about = f"{lead} Among many hours, a few will miss zero by chance alone."
         draw = partial(_by_time, result.by_hour, 60 * hours + minutes, clock=True)
         found.append(Chart("Effect by hour of the day", about, draw))
     return found

@@ -1,12 +1,13 @@
 """Figures and settings as a reader would say them.
 
->>> lift(-0.034), lift(0.0003), signed(4012.3), length(90), length(2880)
-('−3.4%', '+0.03%', '+4,012', '90 minutes', '2 days')
+>>> lift(-0.034), lift(0.00003), signed(4012.3), length(90), length(2880)
+('−3.4%', '+0.003%', '+4,012', '90 minutes', '2 days')
 """
 
 from datetime import UTC, date, datetime
+from math import floor, log10
 
-from dayflip.analysis.results import Interval
+from dayflip.analysis.results import Interval, Verdict
 from dayflip.design.setup import Setup
 from dayflip.experiments.assignments import LedgerRow
 from dayflip.fields import MINUTES_A_DAY, minutes_of
@@ -29,7 +30,9 @@ def signed(value: float | None) -> str:
 def lift(share: float | None) -> str:
     if share is None:
         return NOTHING
-    return format(share, "+.2%" if 0 < abs(share) < 0.001 else "+.1%").replace("-", "−")
+    # A tiny share keeps its first digit, so that it is never shown as a signed zero.
+    decimals = max(1, -floor(log10(100 * abs(share)))) if share else 1
+    return f"{share:+.{decimals}%}".replace("-", "−")
 
 
 def percent(share: float) -> str:
@@ -71,6 +74,19 @@ def every(minutes: float) -> str:
 
 def unit(setup: Setup) -> str:
     return f"{setup.reward} per {setup.per or every(setup.step_length)}"
+
+
+def of_arm(setup: Setup, arm: str | None) -> str:
+    """What follows "effect", where there are several arms to tell apart."""
+    return f" of {arm}" if len(setup.arms) > 2 else ""
+
+
+def finding(verdict: Verdict) -> str:
+    """Its sentence without the dependencies, which the report lists under the figures."""
+    sentence = verdict.sentence
+    for one in verdict.depends_on:
+        sentence = sentence.replace(f" {one.message} {one.action}", "")
+    return sentence
 
 
 def notes(row: LedgerRow) -> str:
