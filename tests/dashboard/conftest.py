@@ -57,12 +57,14 @@ def browser(downloads):
 
 
 @pytest.fixture
-def server(request):
+def server(request, tmp_path):
     """It may send alerts to this machine, where the tests receive them."""
-    kind, database = ThreadServer, "sqlite_url"
     if os.environ.get("DAYFLIP_TEST_REPLICAS"):
-        kind, database = Replicas, "postgres_url"
-    with closing(kind(request.getfixturevalue(database), alert_networks=LOOPBACK)) as server:
+        database = request.getfixturevalue("postgres_url")
+        server = Replicas(database, tmp_path, "--alert-network", str(LOOPBACK[0]))
+    else:
+        server = ThreadServer(request.getfixturevalue("sqlite_url"), alert_networks=LOOPBACK)
+    with closing(server):
         yield server
 
 

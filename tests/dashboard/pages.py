@@ -88,6 +88,12 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
+def confirm(page, action, values):
+    fill(page.locator("dialog"), values)
+    button(page.locator("dialog"), action).click()
+    expect(page.locator("dialog")).to_have_count(0)
+
+
 def drawn(chart):
     """The `(x, y)` that Plotly holds for each named line of a chart."""
     expect(chart.locator(".trace").first).to_be_attached()

@@ -1,21 +1,22 @@
-"""Two replicas on one database, behind a proxy that serves them in turn under a prefix."""
+"""Two servers on one database, behind a proxy that serves them in turn under a prefix."""
 
 import threading
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import cycle
 
-from tests.servers import ThreadServer
+from tests.servers import ProcessServer
 
 PREFIX = "/tools/dayflip"
 
 
-class Replicas(ThreadServer):
+class Replicas(ProcessServer):
     """A server like any other, but for `public_url`, at which it shares the work with a twin."""
 
-    def __init__(self, database_url, **settings):
-        super().__init__(database_url, **settings)
-        self._twin = ThreadServer(database_url, **settings)
+    def __init__(self, database_url, folder, *options):
+        super().__init__(database_url, folder, *options)
+        self._twin = ProcessServer(database_url, folder, *options).ready()
+        self.ready()
         self._proxy = ThreadingHTTPServer(("127.0.0.1", 0), _Forward)
         self._proxy.ports = cycle([self.port, self._twin.port])
         self.public_url = f"http://127.0.0.1:{self._proxy.server_port}{PREFIX}"

@@ -45,6 +45,29 @@ def test_signing_in_comes_first_and_the_controls_match_the_key(page, server):
     assert not any(token in url for url in page.asked)
 
 
+def test_a_limited_key_is_offered_only_its_own_experiments(page, server):
+    for name in ("pricing", "secret"):
+        create(server, name)
+    for number in range(10):
+        for name in ("pricing", "secret"):
+            run_days(server, [number], name)
+    token = server.new_key(experiments=["pricing", "pricing-2"])
+    without_charts(page)
+    page.goto("./")
+    sign_in(page, token)
+    expect(page.locator("tbody a")).to_have_text(["pricing"])
+    page.locator("tbody a").click()
+    expect(section(page, "Overlapping experiments").locator("tbody tr")).to_have_count(1)
+    expect(section(page, "Overlapping experiments").locator("a")).to_have_count(0)
+    page.get_by_role("link", name="Settings").click()
+    page.get_by_role("link", name="Copy").click()
+    expect(page.get_by_label("Name").locator("option")).to_have_text(["pricing", "pricing-2"])
+    page.get_by_label("Name").select_option("pricing-2")
+    button(page, "Create experiment").click()
+    expect(page.locator("h1")).to_have_text("pricing-2")
+    assert "secret" not in page.content()
+
+
 def test_a_form_outlives_the_key_that_it_was_begun_with(page, server):
     first, second = server.new_key(name="first"), server.new_key(name="second")
     page.goto("./#/new")

@@ -11,18 +11,13 @@ from tests.dashboard.pages import (
     MARKETS,
     assert_accessible,
     button,
+    confirm,
     create,
     fill,
     run_days,
     section,
     visit,
 )
-
-
-def confirm(page, action, values):
-    fill(page.locator("dialog"), values)
-    button(page.locator("dialog"), action).click()
-    expect(page.locator("dialog")).to_have_count(0)
 
 
 def test_a_stop_does_what_its_dialog_says_and_a_rollout_can_be_turned_back(page, server):

@@ -10,6 +10,7 @@ from tests.dashboard.pages import (
     PHONE,
     assert_accessible,
     button,
+    confirm,
     create,
     downloaded,
     drawn,
@@ -67,7 +68,7 @@ def test_a_plan_fills_in_the_form_and_brings_its_history(page, server, tmp_path)
     gapped = [*range(-200, -190), *range(-45, 0)]
     page.get_by_label("History file").set_input_files(csv_file(tmp_path, gapped))
     page.get_by_label("Not at all").check()
-    page.get_by_text("How to read the file").click()
+    page.get_by_text("Other settings").click()
     fill(page, {"Lift to find, %": "3", "Runs": "10"})
     button(page, "Make the plan").click()
     expect(section(page, "Plan")).to_contain_text("Replayed Nov 21, 2025 – Jan 4, 2026 (45 of")
@@ -93,8 +94,37 @@ def test_a_plan_fills_in_the_form_and_brings_its_history(page, server, tmp_path)
     button(page, "Create experiment").click()
     expect(section(page, "No day has been assigned yet")).to_contain_text("55 days of history")
     made = server.client.experiment("planned")
-    assert (made.steps, made.carryover) == (4, "1d")
+    assert (made.steps, made.carryover, made.timezone) == (4, "1d", "UTC")
     assert (made.period, made.planned_days) == (cost["period"], cost["days_needed"])
+
+
+def test_a_second_file_and_a_refused_history_follow_the_plan(page, server, tmp_path):
+    history, weather = csv_file(tmp_path, range(-30, 0)), tmp_path / "weather.csv"
+    weather.write_text("\n".join(["date,rain", *(f"{day(-n)},{n % 3}" for n in range(1, 31))]))
+    without_charts(page)
+    page.goto("./#/plan")
+    page.get_by_label("History file").set_input_files(history)
+    page.get_by_text("The covariates are in a second file").click()
+    page.get_by_label("File of covariates").set_input_files(weather)
+    page.get_by_label("Not at all").check()
+    page.get_by_text("Other settings").click()
+    fill(page, {"Covariates": "rain", "Switch every": "1d", "Runs": "10"})
+    button(page, "Make the plan").click()
+    page.get_by_role("link", name="Create this experiment").click()
+    button(page, "Add a metric").click()
+    fill(page, {"Name": "planned", "Metric": "wait"})
+    button(page, "Create experiment").click()
+
+    expect(page.locator(".problem")).to_contain_text("'wait'")
+    fill(page, {"Other columns": "wait="})
+    button(page, "Import").click()
+    expect(page.locator(".sentence")).to_contain_text("Added 30 days")
+    assert server.client.stored_day("planned", day(-2)).trajectory["rain"] == [2] * 4
+
+    visit(page, "planned", tab="settings")
+    button(page, "Withdraw a day").click()
+    confirm(page, "Withdraw", {"Day": str(day(-2)), "Reason": "Another city's"})
+    assert server.client.stored_day("planned", day(-2)).withdrawn
 
 
 def test_a_past_test_is_analysed(page, server, tmp_path, downloads):

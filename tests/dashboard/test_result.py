@@ -107,11 +107,12 @@ def test_it_says_which_day_it_awaits_and_then_which_days_count(page, server):
     # A day this long overdue holds nothing up, so the deadline is moved.
     server.http.patch("/experiments/pricing", json={"deadline_days": 365, "reason": "Late data"})
     visit(page)
-    expect(section(page, "Answer")).to_contain_text("Awaiting the report of Jan 8.")
+    awaited = section(page, "Answer").get_by_text("no report yet for 2026-01-08")
+    expect(awaited).to_have_count(1)
     server.client.observe("pricing", day(3), columns(3, action))
     page.evaluate(LOOK_AGAIN)
     expect(page.locator(".stats .value").last).to_have_text("Jan 5 – Jan 16")
-    expect(section(page, "Answer")).not_to_contain_text("Awaiting")
+    expect(awaited).to_have_count(0)
 
 
 def test_an_exclusion_shows_the_verdict_with_the_day_put_back(page, server):
@@ -138,7 +139,8 @@ def test_an_exclusion_shows_the_verdict_with_the_day_put_back(page, server):
     button(page, f"Put back {name}").click()
     page.keyboard.type("They were not")
     page.keyboard.press("Enter")
-    expect(page.locator(".sentence")).to_have_text(before.sentence)
+    expect(page.locator(".callout", has_text="put back")).to_have_count(0)
+    expect(page.locator(".sentence")).to_contain_text(before.sentence.partition(". ")[0])
     button(page, f"Withdraw {name}").click()
     page.keyboard.type("A trial")
     page.keyboard.press("Enter")
@@ -185,6 +187,7 @@ def test_short_periods_and_three_arms(page, server):
         "Effect by time since a switch": result.since_switch,
     }.items():
         assert drawn(section(page, title))["Effect"][1] == [one.estimate for one in effects]
+        expect(section(page, title)).to_contain_text(f"This is {result.arm} against old.")
     expect(page.get_by_role("group", name="Arms", exact=True).locator("tbody tr")).to_contain_text(
         [shown(arm.relative.estimate) for arm in result.arms]
     )

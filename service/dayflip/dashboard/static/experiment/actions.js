@@ -70,12 +70,28 @@ const DAY_ACTIONS = {
   ],
 };
 
+const sendDayAction = (experiment, route, { day, ...body }) =>
+  call(`${pathOf(experiment)}/days/${day}/${route}`, { body });
+
+/** The ledger has no row for a day of history, so this asks for the date. */
+export function withdrawButton(info, done) {
+  const [action, about] = DAY_ACTIONS.withdraw;
+  const title = "Withdraw a day";
+  const submit = (values) => sendDayAction(info.id, "withdraw", values).then(done);
+  const options = info.markets.map(({ id }) => [id, id]);
+  return dialogButton(title, { title, about, action, submit }, () => [
+    field("day", "Day", "A day of history or of the test.", { type: "date", required: true }),
+    options.length > 1 && field("market", "Market", null, { options }),
+    reasonField(),
+  ]);
+}
+
 export function dayButtons({ experiment, market, day, excluded }, done) {
   return [excluded ? "include" : "exclude", "withdraw"].map((route) => {
     const [action, about] = DAY_ACTIONS[route];
     const title = `${action} ${date(day)}${isNamed(market) ? ` in ${market}` : ""}`;
     const submit = ({ reason }) =>
-      call(`${pathOf(experiment)}/days/${day}/${route}`, { body: { market, reason } }).then(done);
+      sendDayAction(experiment, route, { day, market, reason }).then(done);
     const look = { class: "quiet", "aria-label": title };
     return dialogButton(action, { title, about, action, submit }, reasonField, look);
   });

@@ -8,9 +8,7 @@ import {
   date,
   duration,
   effectText,
-  isNamed,
   length,
-  listed,
   minutesOf,
   number,
   percent,
@@ -36,7 +34,7 @@ export function answer({ info, market, result }) {
       market && badge("plain", `${market} only`),
       found > 0 && caution,
     ),
-    headline(verdict.sentence),
+    headline(withoutDependencies(verdict)),
     result.reason && note(result.reason),
     result.assumes && note(result.assumes),
     verdict.estimate != null && h("dl", { class: "stats" }, verdictStats(info, result)),
@@ -89,10 +87,12 @@ function verdictStats(info, { verdict, level }) {
   ];
 }
 
-function dependencies({ depends_on, awaits }) {
-  const named = ({ market, day }) => shortDate(day) + (isNamed(market) ? ` in ${market}` : "");
+/** The sentence spells out the first dependencies, which the page lists under the figures. */
+const withoutDependencies = ({ sentence, depends_on }) =>
+  depends_on.reduce((text, one) => text.replace(` ${one.message} ${one.action}`, ""), sentence);
+
+function dependencies({ depends_on }) {
   const items = depends_on.map(({ message, action }) => h("li", h("p", message), note(action)));
-  if (awaits.length) items.push(h("li", `Awaiting the report of ${listed(awaits.map(named))}.`));
   return (
     items.length > 0 && callout("warn", h("strong", "What the verdict depends on"), h("ul", items))
   );

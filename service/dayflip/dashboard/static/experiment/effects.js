@@ -103,19 +103,21 @@ function settledRange(points) {
   return [low - room, high + room];
 }
 
+const elapsed = (minutes) => (minutes ? length(minutes) : "At once");
+
 export const sinceSwitch = ({ info, result }) =>
-  byTime(info, result.since_switch, (minutes) => (minutes ? length(minutes) : "At once"), {
+  byTime(info, result.arm, result.since_switch, elapsed, {
     title: "Effect by time since a switch",
     about: "If it is still moving at the right, the policy may linger for longer.",
   });
 
 export const byHour = ({ info, market, result }) =>
-  byTime(info, result.by_hour, timeOfDay(info, market), {
+  byTime(info, result.arm, result.by_hour, timeOfDay(info, market), {
     title: "Effect by hour of the day",
     about: "Among many hours, a few will miss zero by chance alone.",
   });
 
-function byTime(info, effects, name, head) {
+function byTime(info, arm, effects, name, { title, about }) {
   if (effects.length < 2) return null;
   const figure = (colors) => ({
     data: [
@@ -140,5 +142,9 @@ function byTime(info, effects, name, head) {
     y: { ...unitAxis(info), ...zeroLine(colors), rangemode: "tozero" },
   });
   const ends = [effects[0], effects.at(-1)].map((one) => signed(one.estimate));
-  return card(head, chart(`${head.title}, from ${ends.join(" to ")}.`, figure));
+  const whose = info.arms.length > 2 ? `This is ${arm} against ${info.arms[0]}. ` : "";
+  return card(
+    { title, about: whose + about },
+    chart(`${title}, from ${ends.join(" to ")}.`, figure),
+  );
 }

@@ -11,6 +11,7 @@ import {
   signed,
   unitOf,
 } from "../lib/format.js";
+import { covers } from "../lib/session.js";
 import { badge, card, legend, linkTo, note, table } from "../lib/widgets.js";
 
 const GUARDRAILS = {
@@ -28,16 +29,16 @@ export function forest({ info, pooled, result }) {
     note(`${row.direction} is better`, row.margin && `; margin ${percent(row.margin)}`),
   ];
   const guardrail = (row) => row.guardrail && badge(...GUARDRAILS[row.guardrail]);
-  const { harmed_markets: harmed, in_the_running: running } = result.verdict;
+  const { action, harmed_markets: harmed, in_the_running: running } = result.verdict;
   // An analysis of a file has no page for each market.
   const marketName = ({ id }) =>
     info.status ? h("a", { href: linkTo("experiment", { id: info.id, market: id }) }, id) : id;
   const days = ({ id, days }) =>
     harmed.includes(id) ? badge("bad", "✕ Harmed") : count(counted(days), "day");
+  const ahead =
+    action === "ship" && running.length === 1 ? ["good", "✓ Winner"] : ["busy", "In the running"];
   const standing = ({ id }) =>
-    info.dropped.includes(id)
-      ? badge("plain", "Dropped")
-      : running.includes(id) && badge("busy", "In the running");
+    info.dropped.includes(id) ? badge("plain", "Dropped") : running.includes(id) && badge(...ahead);
   const parts = [several && "arms", "metrics", pooled && "markets"].filter(Boolean);
   const leading = several ? ` Metrics and markets are those of ${result.arm}.` : "";
   const guarded = metrics.some((row) => row.margin);
@@ -67,7 +68,8 @@ export function forest({ info, pooled, result }) {
 
 export function overlaps({ info, result }) {
   if (!result.overlaps.length) return null;
-  const name = ({ experiment: id }) => h("a", { href: linkTo("experiment", { id }) }, id);
+  const name = ({ experiment: id }) =>
+    covers(id) ? h("a", { href: linkTo("experiment", { id }) }, id) : id;
   const columns = [
     ["Experiment", name, "name"],
     ["Change in the effect", (one) => signed(one.estimate), "figure"],

@@ -3,7 +3,7 @@
 import { pathOf } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, every, isNamed, stepMinutes } from "../lib/format.js";
-import { may } from "../lib/session.js";
+import { caller, may } from "../lib/session.js";
 import { card, linkButton, linkTo, note, taskButton } from "../lib/widgets.js";
 import { periodOf, switchesWithinDay } from "./arms.js";
 
@@ -18,6 +18,17 @@ const curl = (path, json) =>
     "-H 'Content-Type: application/json'",
     `-d ${quoted(json)}`,
   ].join(" \\\n  ");
+
+const keyAdvice = () =>
+  caller.keyless
+    ? "This server has no keys yet, so the calls need none and work only on its own machine."
+    : [
+        "Set ",
+        h("code", "DAYFLIP_KEY"),
+        " to a key from ",
+        h("code", "dayflip keys create --scope write"),
+        ".",
+      ];
 
 function snippet(title, about, text) {
   const copy = taskButton("Copy", () => navigator.clipboard.writeText(text));
@@ -65,11 +76,9 @@ export function integration({ info, market: chosen }) {
         h("code", "arm"),
         " in the answer until its ",
         h("code", "ends_at"),
-        ", then ask again. Set ",
-        h("code", "DAYFLIP_KEY"),
-        " to a key from ",
-        h("code", "dayflip keys create --scope write"),
-        `.${info.first_day ? "" : " The first call starts the experiment."}${others}`,
+        `, then ask again. ${info.first_day ? "" : "The first call starts the experiment. "}`,
+        keyAdvice(),
+        others,
       ],
       curl("assign", JSON.stringify({ ...named, state })),
     ),
@@ -102,6 +111,6 @@ export function gettingStarted({ info, result }) {
         ? `${count(history, "day")} of history ${history === 1 ? "is" : "are"} stored.`
         : "Upload history first, if you have it. Days from before the test make its answer come sooner.",
     ),
-    note("Then give this page to the engineers. The calls below stay under Integrate."),
+    note("Give this page to your engineers. The calls below stay on the Integrate tab."),
   );
 }

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { capital, count, minutesOf, moment } from "../lib/format.js";
-import { callout, picker } from "../lib/widgets.js";
+import { callout, note, picker } from "../lib/widgets.js";
 import { periodText } from "../settings/carryover.js";
 import { isRolledOut } from "./actions.js";
 import { answer, warnings } from "./answer.js";
@@ -48,10 +48,8 @@ export function stopNotice(info) {
     callout(
       isRolledOut(info) ? "good" : "warn",
       h("strong", `${when}. Every market is then served ${info.serve ?? info.arms[0]}.`),
-      h("p", [
-        info.stop_reason ?? "No reason was given",
-        info.stopped_by && ` (${info.stopped_by})`,
-      ]),
+      h("p", info.stop_reason ? `The reason given: ${info.stop_reason}` : "No reason was given."),
+      info.stopped_by && note(`By ${info.stopped_by}`),
     ),
   );
 }

@@ -29,7 +29,7 @@ import {
 import { lingerText } from "../settings/carryover.js";
 import { eventTexts } from "../settings/events.js";
 import { DESIGNS } from "../settings/form.js";
-import { dialogButton } from "./actions.js";
+import { dialogButton, withdrawButton } from "./actions.js";
 import { periodOf } from "./arms.js";
 
 const lines = (texts) => texts.length > 0 && texts.map((text) => h("div", text));
@@ -139,6 +139,7 @@ export function management(info, done) {
     controls(
       linkButton(linkTo("copy", { id: info.id }), "Copy"),
       info.status === "running" && live.length > 1 && drop,
+      withdrawButton(info, done),
       info.status !== "running" && taskButton(shelving, shelve),
       remove,
     ),

@@ -41,7 +41,7 @@ function compose(element) {
   const colors = Object.fromEntries(
     TOKENS.map((name) => [name, style.getPropertyValue(`--${name}`)]),
   );
-  const ticks = Math.max(3, Math.floor(width / 120));
+  const ticks = Math.max(4, Math.floor(width / 120));
   const { data, x, y, shapes } = figure(colors, ticks);
   const axis = {
     fixedrange: true,

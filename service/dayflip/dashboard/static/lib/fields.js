@@ -32,6 +32,12 @@ export const DIRECTIONS = [
   ["lower", "Lower"],
 ];
 
+function fileList(file) {
+  const transfer = new DataTransfer();
+  if (file) transfer.items.add(file);
+  return transfer.files;
+}
+
 let made = 0;
 export const newId = () => `field-${++made}`;
 
@@ -85,7 +91,7 @@ export function field(name, label, help, { options, wide, unit, ...attributes } 
   const { parse, show } = UNITS[unit ?? attributes.type] ?? UNITS.text;
   const access = {
     checkbox: { read: () => input.checked, write: (value) => (input.checked = value) },
-    file: { read: () => input.files[0] },
+    file: { read: () => input.files[0], write: (file) => (input.files = fileList(file)) },
   }[attributes.type] ?? {
     read: () => (input.value.trim() ? parse(input.value.trim()) : null),
     write: (value) => (input.value = value == null ? "" : show(value)),

@@ -15,17 +15,20 @@ export const fileField = (label, holds) =>
     wide: true,
   });
 
-/** The options for how any table is written, after those that the page adds. */
-export const readingFields = (...more) =>
+/** A second file, and the options for how any table is written, after those that the page adds. */
+export const readingFields = (...more) => [
   folded(
-    "How to read the file (needed only if a message asks)",
-    more,
-    field("covariate_table", "Covariates in a second file", "Such as hourly weather.", {
+    "The covariates are in a second file",
+    field("covariate_table", "File of covariates", "Such as hourly weather, with a time.", {
       type: "file",
       wide: true,
     }),
-    field("covariate_time", "Its time column"),
-    zoneField("covariate_timezone", "Its time zone"),
+    field("covariate_time", "Its time column", "If it has several."),
+    zoneField("covariate_timezone", "Its time zone", "If it differs from the main file's."),
+  ),
+  folded(
+    "How to read the file (needed only if a message asks)",
+    more,
     tick(
       "whole_days",
       "The first and last days are whole",
@@ -40,7 +43,8 @@ export const readingFields = (...more) =>
     field("decimal", "Decimal mark", null, choice(["point", "Point"], ["comma", "Comma"])),
     field("encoding", "Encoding", "Such as latin-1.", { placeholder: "utf-8" }),
     field("sheet", "Sheet", "In a workbook that has several."),
-  );
+  ),
+];
 
 export const layoutFields = (...more) =>
   readingFields(
@@ -61,17 +65,16 @@ export const layoutFields = (...more) =>
   );
 
 /** The `query` and `body` of the call that a form's values make. */
-function requestOf({ file, covariate_table, ...query }) {
-  if (!covariate_table) return { query, body: file, file };
+export function requestOf({ file, covariate_table, ...query }) {
+  if (!covariate_table) return { query, body: file };
   const body = new FormData();
   body.append("file", file);
   body.append("covariate_table", covariate_table);
-  return { query, body, file };
+  return { query, body };
 }
 
 /**
- * A form in a card, and below it what `work({ query, body, file }, button)` gives.
- * An outcome never passes for
+ * A form in a card, and below it what `work(values, button)` gives. An outcome never passes for
  * that of other input: a new file removes it, and any other change marks it.
  */
 export function fileForm(work, children, buttons, waiting) {
@@ -82,7 +85,7 @@ export function fileForm(work, children, buttons, waiting) {
   async function submit(values, button) {
     outcome.replaceChildren();
     edited = false;
-    outcome.append(...(await work(requestOf(values), button)).flat().filter(Boolean));
+    outcome.append(...(await work(values, button)).flat().filter(Boolean));
     if (edited) outcome.prepend(stale);
     outcome.focus({ preventScroll: true });
     outcome.scrollIntoView();

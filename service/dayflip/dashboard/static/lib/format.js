@@ -48,10 +48,6 @@ export const counted = (days) => days.treatment + days.control;
 /** An experiment that names no market has one, whose name nobody chose. */
 export const isNamed = (market) => market !== "default";
 
-/** The first few of `names`. */
-export const listed = (names, most = 6) =>
-  names.slice(0, most).join(", ") + (names.length > most ? ` and ${names.length - most} more` : "");
-
 /** An effect's figures as shares of the baseline, or in its own units where that is near zero. */
 export function effectText({ estimate, ci, relative, sequential = {} }) {
   const shares = relative.estimate != null;

@@ -12,3 +12,5 @@ export async function identify(options) {
 }
 
 export const may = (scope) => SCOPES.indexOf(caller.scope) >= SCOPES.indexOf(scope);
+/** A key may be limited to some experiments. */
+export const covers = (id) => caller.experiments?.includes(id) ?? true;

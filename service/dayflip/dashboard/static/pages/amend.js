@@ -21,7 +21,7 @@ export async function amendPage(root, params, signal) {
   const buttons = [primary("Amend"), linkButton(back, "Cancel")];
   const element = fill(form(submit, fields, buttons, { deliberate: true }), info);
   const before = valuesOf(element);
-  bindingOf(element, "id").input.readOnly = true;
+  bindingOf(element, "id").input.disabled = true;
   root.classList.add("medium");
   root.append(
     heading(`Amend ${info.id}`, "No draw that has been made will change."),

@@ -5,7 +5,7 @@ import { schedule } from "../experiment/schedule.js";
 import { timeCharts } from "../experiment/sections.js";
 import { call, save } from "../lib/api.js";
 import { field, fieldsOf, group, zoneField } from "../lib/fields.js";
-import { fileField, fileForm, readingCard, readingFields } from "../lib/files.js";
+import { fileField, fileForm, readingCard, readingFields, requestOf } from "../lib/files.js";
 import { primary } from "../lib/forms.js";
 import { controls, heading, taskButton } from "../lib/widgets.js";
 import { carryoverField } from "../settings/carryover.js";
@@ -21,20 +21,20 @@ import { metricsGroup } from "../settings/metrics.js";
 
 const DESIGNS = [
   ["", "Choose…"],
-  ["independent", "A separate coin flip for each period"],
-  ["balanced", "Shuffled, with equal numbers of each arm"],
-  ["stratified", "Shuffled within groups, such as weekdays"],
-  ["alternating", "In strict turns"],
+  ["independent", "Independent: a coin flip for each period"],
+  ["balanced", "Balanced: equal numbers of each arm, shuffled"],
+  ["stratified", "Stratified: shuffled within groups, such as weekdays"],
+  ["alternating", "Alternating: in strict turns"],
 ];
 
 export function analyzePage(root) {
-  async function work({ query, body, file }) {
+  async function work(values) {
     const name =
-      file.name
+      values.file.name
         .replace(/\.[^.]*$/, "")
         .slice(0, 100)
         .trim() || undefined;
-    const sent = { query: { ...query, name }, body };
+    const sent = requestOf({ ...values, name });
     const report = { ...sent, query: { ...sent.query, format: "html" } };
     const result = await call("analyze", sent);
     const download = () => save(`${result.experiment}-report.html`, "analyze", report);
@@ -60,6 +60,8 @@ export function analyzePage(root) {
       }),
       field("period", "It switched every", "Such as 2h or 160m.", { placeholder: "Work it out" }),
       field("market", "Market column", "If there are several markets."),
+      field("baseline", "Baseline arm", "Needed unless it has a name such as control."),
+      field("start", "The test began", "Needed if earlier rows name an arm too.", { type: "date" }),
       carryoverField(),
     ),
     group(
@@ -70,17 +72,15 @@ export function analyzePage(root) {
       smallestEffectField(),
       covariatesField(),
       zoneField("timezone", "Time zone", "That of the markets.", { placeholder: "As in the file" }),
+      countryField(),
     ),
     metricsGroup(),
     eventsFields(),
     readingFields(
       field("time", "Time column"),
       field("hour", "Hour column", "Beside a column of dates."),
-      field("baseline", "Baseline arm", "If no name makes it plain."),
-      field("start", "The test began", "Earlier rows are history.", { type: "date" }),
       field("timezone_column", "Time zone column", "If the markets' zones differ."),
       zoneField("file_timezone", "File timezone", "The zone of its times, if not the markets'."),
-      countryField(),
     ),
   ];
   root.append(

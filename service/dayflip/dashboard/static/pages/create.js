@@ -1,11 +1,13 @@
 import { call, pathOf } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { changesOf, fieldsOf, fill, tick, valuesOf } from "../lib/fields.js";
+import { requestOf } from "../lib/files.js";
 import { form, primary } from "../lib/forms.js";
 import { heading, linkButton, linkTo } from "../lib/widgets.js";
 import { settingsFields } from "../settings/form.js";
+import { refusedFiles } from "./upload.js";
 
-/** The files behind the plans made in this tab, with how to import each, by the plan's JSON. */
+/** For each plan made in this tab, by its JSON: the values of the form that imports its file. */
 export const plannedFiles = new Map();
 
 function show(root, about, submit, fields, values) {
@@ -30,11 +32,12 @@ export function createPage(root, params) {
   async function submit({ history, ...body }) {
     const { id } = await call("experiments", { body });
     try {
-      if (history) await call(`${pathOf(id)}/import`, planned);
+      if (history) await call(`${pathOf(id)}/import`, requestOf(planned));
       location.hash = linkTo("experiment", { id });
     } catch {
       // The experiment exists by now, and that page can say what the file needs.
-      location.hash = linkTo("upload", { id, refused: true });
+      refusedFiles.set(id, planned);
+      location.hash = linkTo("upload", { id });
     }
   }
 

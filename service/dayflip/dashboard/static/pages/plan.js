@@ -1,6 +1,6 @@
 import { call } from "../lib/api.js";
-import { field, group, percentage, whole, zoneField } from "../lib/fields.js";
-import { fileField, fileForm, layoutFields, readingCard } from "../lib/files.js";
+import { field, folded, group, percentage, whole, zoneField } from "../lib/fields.js";
+import { fileField, fileForm, layoutFields, readingCard, requestOf } from "../lib/files.js";
 import { primary } from "../lib/forms.js";
 import { heading, linkTo } from "../lib/widgets.js";
 import { planSections } from "../plan/answer.js";
@@ -9,19 +9,22 @@ import { eventsFields } from "../settings/events.js";
 import { countryField, covariatesField, rewardFields } from "../settings/form.js";
 import { plannedFiles } from "./create.js";
 
-/** The options that an import of the same file needs too. */
+/** The fields that an import of the same file needs too. */
 const READING = [
+  ...["file", "covariate_table"],
   ...["time", "hour", "market_column", "market", "arm_column", "file_timezone"],
   ...["rows", "whole_days", "covariate_time", "covariate_timezone"],
   ...["combine", "date_order", "decimal", "encoding", "sheet"],
 ];
 
 export function planPage(root) {
-  async function work({ query, body, file }) {
-    const plan = await call("plan", { query, body });
-    const found = JSON.stringify({ settings: plan.settings, costs: plan.carryovers });
-    const reading = Object.fromEntries(READING.map((name) => [name, query[name]]));
-    plannedFiles.set(found, { query: { ...reading, kind: "history" }, body, file });
+  async function work(values) {
+    const plan = await call("plan", requestOf(values));
+    // Settings at their default are left out, and the form would then offer the browser's zone.
+    const settings = { timezone: "UTC", ...plan.settings };
+    const found = JSON.stringify({ settings, costs: plan.carryovers });
+    const reading = Object.fromEntries(READING.map((name) => [name, values[name]]));
+    plannedFiles.set(found, { ...reading, kind: "history" });
     return [...planSections(plan, linkTo("new", { plan: found })), readingCard(plan.reading)];
   }
 
@@ -53,11 +56,16 @@ export function planPage(root) {
       carryoverField(),
     ),
     eventsFields(),
-    layoutFields(
+    layoutFields(field("steps", "Values a day", "If not one for each row.", whole(1))),
+    folded(
+      "Other settings",
       field("day_starts_at", "The day turns at", null, { type: "time" }),
       countryField(),
-      field("safe_covariates", "Trusted covariates", "Used even if they all but give the reward."),
-      field("steps", "Values a day", "If not one for each row.", whole(1)),
+      field(
+        "safe_covariates",
+        "Trusted covariates",
+        "A column that predicts the reward almost exactly is dropped unless it is named here.",
+      ),
       field(
         "history_days",
         "Days of history",

@@ -1,7 +1,7 @@
 import { call, pathOf, Problem } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { field, fieldsOf, tick } from "../lib/fields.js";
-import { fileField, fileForm, layoutFields, readingCard } from "../lib/files.js";
+import { field, fieldsOf, fill, tick } from "../lib/fields.js";
+import { fileField, fileForm, layoutFields, readingCard, requestOf } from "../lib/files.js";
 import { count, number } from "../lib/format.js";
 import { primary } from "../lib/forms.js";
 import { callout, heading, linkButton, linkTo } from "../lib/widgets.js";
@@ -13,16 +13,19 @@ const KINDS = [
   ["observed", "Observed days only"],
 ];
 
+/** The form's values for a plan's file that a new experiment refused, by the experiment's name. */
+export const refusedFiles = new Map();
+
 export async function uploadPage(root, params, signal) {
   const info = await call(pathOf(params.get("id")), { signal });
   const check = h("button", "Check without storing");
 
-  async function work({ query: options, body }, button) {
-    const odd = options.column?.find((line) => !/.=/.test(line));
+  async function work(values, button) {
+    const odd = values.column?.find((line) => !/.=/.test(line));
     if (odd)
       throw new Problem(`Write each line as NAME=COLUMN, such as ${odd}=its name.`, "column");
-    const query = { ...options, dry_run: button === check };
-    const receipt = await call(`${pathOf(info.id)}/import`, { query, body });
+    const sent = requestOf({ ...values, dry_run: button === check });
+    const receipt = await call(`${pathOf(info.id)}/import`, sent);
     return [summary(receipt), readingCard(receipt.reading)];
   }
 
@@ -65,9 +68,11 @@ export async function uploadPage(root, params, signal) {
       "Reading…",
     ),
   );
-  if (params.has("refused")) {
-    const text = "The experiment was created, but its history was not stored. Check the file here.";
-    root.firstChild.after(callout("warn", text));
+  if (refusedFiles.has(info.id)) {
+    const text = "The experiment was created, but its history could not be stored as it is.";
+    check.form.prepend(callout("warn", text));
+    fill(check.form, refusedFiles.get(info.id)).requestSubmit(check);
+    refusedFiles.delete(info.id);
   }
 }
 

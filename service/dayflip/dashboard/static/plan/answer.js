@@ -55,7 +55,7 @@ function carryovers(plan) {
   const minutes = ({ carryover }) => carryover && minutesOf(carryover);
   const stated = (row) => minutes(row) === minutes(plan);
   return card(
-    { title: "What carry-over costs", about: "Each answer with its best period." },
+    { title: "What carry-over costs", about: "Each answer with a period that suits it." },
     costTable("The policy lingers", plan.carryovers, name, stated, "Your answer"),
   );
 }
@@ -64,7 +64,7 @@ function periods(plan) {
   if (plan.periods.length < 2) return null;
   const name = ({ period }) => [periodText(period), " "];
   return card(
-    { title: "Periods compared", about: "For the carry-over that you stated." },
+    { title: "Periods compared", about: "For your carry-over. A small gap may be chance." },
     costTable("Period", plan.periods, name, (row) => row.period === plan.period, "Planned"),
   );
 }

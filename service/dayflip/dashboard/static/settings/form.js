@@ -13,6 +13,7 @@ import {
   whole,
   zoneField,
 } from "../lib/fields.js";
+import { caller } from "../lib/session.js";
 import { linkTo } from "../lib/widgets.js";
 import { carryoverField } from "./carryover.js";
 import { eventsFields } from "./events.js";
@@ -69,6 +70,7 @@ const about = () =>
     field("id", "Name", "Your platform gives it to /assign and /observe.", {
       required: true,
       maxlength: 100,
+      options: caller.experiments?.map((id) => [id, id]),
     }),
     field("arms", "Arms", "Two to six policies, separated by commas. The first is the baseline.", {
       ...names,
