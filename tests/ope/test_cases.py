@@ -4,6 +4,8 @@ import json
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 
 from dayflip import ope
@@ -154,6 +156,13 @@ def test_states_may_be_any_labels_when_the_target_is_by_step():
     for names in (["a", "b", "c"], [-5, 0, 10**15], [0.0, 1.0, 2.0]):
         relabelled = log | {"states": np.take(names, log["states"]).tolist()}
         assert ope.values(**relabelled, target=target) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("convert", [lambda lists: pd.Series(lists, ["b", "a"]), pa.array, iter])
+def test_episodes_may_come_from_a_groupby(convert):
+    log = [[0, 1], [0]], [[0, 1], [1]], [[1.0, 2.0], [4.0]], [[0.5, 0.5], [0.5]]
+    target = [[0.2, 0.8], [0.5, 0.5]]
+    assert ope.values(*map(convert, (*log, target))) == ope.values(*log, target)
 
 
 def test_the_callers_arrays_are_left_alone():

@@ -1,6 +1,6 @@
 """Reads the arrays and nested lists that Python and HTTP callers give."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -29,6 +29,9 @@ class Arrays:
         propensities: Nested,
         lengths: ArrayLike | None = None,
     ) -> None:
+        states, actions, rewards, propensities = map(
+            _by_position, (states, actions, rewards, propensities)
+        )
         self._padded = _lengths(rewards, "rewards")
         if not len(self._padded) or not self._padded.min():
             raise InvalidError("The log needs an episode, and every episode a step.", "rewards")
@@ -129,7 +132,7 @@ class Arrays:
             ) from None
 
     def _table(self, given: Any, field: str) -> tuple[Floats, bool, Where]:
-        if not len(_lengths(given, field)):
+        if not len(_lengths(given := _by_position(given), field)):
             raise InvalidError(f"`{field}` is empty.", field)
         first = np.asarray(given)[0] if _is_grid(given) else given[0]
         by_state = _array(first, field).ndim == 1
@@ -154,6 +157,14 @@ class Arrays:
                 f"{size} {noun}s, numbered from 0.",
                 field,
             )
+
+
+def _by_position(given: Any) -> Any:
+    """Episodes as a list. A pandas series, as a groupby gives, would look them up by label."""
+    if hasattr(given, "to_pylist"):
+        return given.to_pylist()
+    other = isinstance(given, Sequence | dict | np.ndarray) or _is_grid(given)
+    return list(given) if isinstance(given, Iterable) and not other else given
 
 
 def _is_grid(given: Any) -> bool:

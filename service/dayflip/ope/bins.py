@@ -48,7 +48,7 @@ def discretize(*columns: ArrayLike, bins: Bins | Sequence[Bins]) -> Ints:
     [[0, 1, 2]]
     """
     arrays = [np.asarray(column, dtype=float) for column in columns]
-    each = [bins] * len(arrays) if isinstance(bins, int) else bins
+    each = [bins] * len(arrays) if isinstance(bins, int | np.integer) else bins
     if len(each) != len(arrays) or len({array.shape for array in arrays}) != 1:
         raise InvalidError("Give columns of one shape, and bins for each of them.", "bins")
     if not all(array.size and np.isfinite(array).all() for array in arrays):

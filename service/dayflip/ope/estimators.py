@@ -37,6 +37,9 @@ FEWEST_EFFECTIVE = 30
 LARGEST_UNSUPPORTED = 0.01
 # Checks are run on every log, so each raises few false alarms.
 ALARM_Z = 3.5
+# Ratios have a long tail, so their mean strays further by chance.
+RATIO_ALARM_Z = 4.0
+LARGEST_DRIFT = 1.5
 
 
 class Fit(NamedTuple):
@@ -243,7 +246,7 @@ class Evaluation:
                 f"{telling:.1%} of the target's decisions are actions that the logging policy "
                 "does not take in that state. The log cannot say what they would earn."
             )
-        elif abs(self._mean_ratio[1]) > ALARM_Z + 0.5:
+        elif abs(self._mean_ratio[1]) > RATIO_ALARM_Z:
             warnings.append(
                 f"The target's probability over the propensity averages {self._mean_ratio[0]:.3g}"
                 ", not 1. The propensities are wrong, or the target takes actions the log lacks."
@@ -265,4 +268,4 @@ class Evaluation:
     def _drifts(self, weights: Weights) -> bool:
         """Whether the mean weight is off by more than half, on average over the rewards."""
         drift = np.sum(self._stakes * abs(weights.log_scale))
-        return bool(drift > self._stakes.sum() * np.log(1.5))
+        return bool(drift > self._stakes.sum() * np.log(LARGEST_DRIFT))
