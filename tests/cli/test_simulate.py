@@ -163,7 +163,7 @@ def test_a_study_prints_the_papers_figure_beside_ours_and_plots(tmp_path):
         (("burn-in", "--burn-in", 25), "after the burn-in"),
         (("carry-over", "--design", "tmdp"), "have no washout"),
         (("city", "--period", "2h"), "greedy takes no period"),
-        (("dispatch-periods", "--period", "1h"), "whole number of steps of 72m"),
+        (("dispatch-periods", "--period", "1h"), "a multiple of 72m"),
     ],
 )
 def test_a_design_that_cannot_run_in_a_setting_is_refused(words, cause):

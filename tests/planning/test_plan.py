@@ -149,7 +149,7 @@ def test_days_that_are_all_discarded_are_named_as_the_obstacle():
     ("options", "cause"),
     [
         ({"period": "2h"}, "carryover: state the longest"),
-        ({"period": "90m", "carryover": "0"}, "whole number of steps"),
+        ({"period": "90m", "carryover": "0"}, "a multiple of 1h"),
         ({"period": "7d", "carryover": "2d"}, "at least 56 days"),
         ({"arms": 7}, "from 2 to 6 arms"),
         ({"arms": "a,a"}, "appears twice"),

@@ -32,7 +32,7 @@ def test_markets_are_found_where_timestamps_repeat(frame):
     recased = cities.with_columns(cities["city"].scatter(5, "na"))
     assert list(read(recased).series) == ["NA", "EU"]
     assert list(read(cities, market="eu").series) == ["EU"]
-    with pytest.raises(InvalidError, match="only NA, EU.*`market_column` names"):
+    with pytest.raises(InvalidError, match=r"only NA, EU.*`market_column` names"):
         read(cities, market="Mars", market_column="city")
     with pytest.raises(InvalidError, match="same step"):
         read(cities.drop("city"))

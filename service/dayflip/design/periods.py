@@ -89,8 +89,8 @@ def rhythm_of(setup: Setup, period: str | None = None) -> Rhythm:
     most = setup.steps * (MAX_PERIOD_DAYS if all_day else 1)
     if abs(steps - round(steps)) > 1e-3 or not 1 <= round(steps) <= most:
         raise InvalidError(
-            f"it must be a whole number of steps of {duration_of(setup.step_length)}"
-            f"{'' if all_day else ' within one day'}, or of days, up to {MAX_PERIOD_DAYS}d",
+            f"it must be a multiple of {duration_of(setup.step_length)}, the time between values"
+            f"{'' if all_day else ', within one day'}, or whole days up to {MAX_PERIOD_DAYS}d",
             "period",
         )
     if round(steps) > setup.steps:
@@ -104,7 +104,7 @@ def check_carryover(setup: Setup, period_steps: int) -> None:
     """Refuse a carry-over too long for periods within the day to tell the arms apart."""
     if period_steps < setup.steps and setup.carryover_steps > MAX_CARRIED_PERIODS * period_steps:
         raise InvalidError(
-            f"carryover may span at most {MAX_CARRIED_PERIODS} periods of"
+            f"the carry-over may span at most {MAX_CARRIED_PERIODS} periods of"
             f" {duration_of(period_steps * setup.step_length)}; a longer one needs longer periods",
             "carryover",
         )
