@@ -216,3 +216,16 @@ def test_a_timestamp_is_read_by_the_markets_clock(server):
         assert client.assign("fast", at=hour.tz_localize(None)).starts_at == hour
     with pytest.raises(InvalidError, match="no date"):
         client.assign("pricing", pd.NaT)
+
+
+def test_a_frozen_server_holds_up_a_time_without_a_zone_only_once(linked, pauses):
+    link, connect = linked
+    client, noon = connect(cache_seconds=0), pd.Timestamp(day(0)) + pd.Timedelta(hours=12)
+    link.faults += ["refused"]
+    assert client.assign("pricing", at=noon).source == "fallback"
+    link.open.clear()
+    # Each of these returns while the one request behind them still hangs.
+    assert {client.assign("pricing", at=noon).source for _ in range(30)} == {"fallback"}
+    wait_until(lambda: link.requests == 2)
+    link.open.set()
+    wait_until(lambda: client.assign("pricing", at=noon).source == "server")

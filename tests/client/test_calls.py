@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from decimal import Decimal
 from inspect import getmembers, isfunction
 
 import httpx
@@ -159,6 +160,30 @@ def test_frames_are_taken_wherever_days_are(server):
     assert client.export_days("pricing")["day"].to_list() == [day(n) for n in range(5)]
     renamed = rows([-5]).rename(columns={"drivers": "fleet"})
     assert client.import_days("pricing", renamed, column={"drivers": "fleet"}).stored == 1
+
+
+def test_a_days_frame_is_placed_by_its_times_and_checked_against_its_day(server):
+    client, both = server.client, [{"id": "a"}, {"id": "b"}]
+    shape = {"steps": 4, "day_starts_at": "06:00", "covariates": ["wet"], "markets": both}
+    client.create({"id": "x", **shape})
+    hours = pd.DataFrame({"hour": [0, 6, 18], "Reward": [4, 1, 3], "wet": ["no", "yes", "no"]})
+    timed = hours.drop(columns="hour").set_axis(
+        pd.to_timedelta([24, 6, 18], "h") + pd.Timestamp(day(0))
+    )
+    client.assign_all("x", day(0))
+    with pytest.raises(InvalidError, match="not on 2026-01-05 alone"):
+        client.observe_all("x", day(0), {"a": hours, "b": timed.shift(freq="D")})
+    client.observe_all("x", day(0), {"a": hours, "b": timed})
+    for market in "ab":
+        stored = client.stored_day("x", day(0), market).trajectory
+        assert stored == {"reward": [1, None, 3, 4], "wet": [1, None, 0, 0]}
+
+    plain = pd.DataFrame({"reward": [Decimal(1)] * 4, "wet": 0})
+    with pytest.raises(InvalidError, match="not on 2026-01-04"):
+        client.add_history("x", {day(-1): plain.assign(date=day(-2))}, "a")
+    with pytest.raises(InvalidError, match="history, which is all under control"):
+        client.add_history("x", {day(-1): plain.assign(treated=[0, 1, 0, 0])}, "a")
+    assert client.add_history("x", {day(-1): plain.to_dict("list")}, "a").stored == 1
 
 
 def test_a_plan_is_made_from_a_frame(server):

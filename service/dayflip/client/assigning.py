@@ -11,23 +11,20 @@ from typing import Literal, NamedTuple
 
 from cachetools import LRUCache
 
-from dayflip.client.calls import MOST_KEPT, BaseCalls, given, path_of
+from dayflip.client.calls import MOST_KEPT, BaseCalls, clock_of, given, path_of
+from dayflip.client.kept_settings import KeptSettings
 from dayflip.client.known import Known, Outlook, TodaysArm, fallback
 from dayflip.client.moments import When, day_of, instant_of, read_moment
-from dayflip.client.sending import Aside, Patience, Steps, parsed, send
-from dayflip.errors import DayflipError, InvalidError, RateLimitedError, UnavailableError
+from dayflip.client.sending import OUTAGES, WAITING_SHARE, Aside, Patience, Steps, parsed, send
+from dayflip.errors import DayflipError, InvalidError
 from dayflip.experiments import records
 from dayflip.experiments.assignments import Assignment, Schedule
-from dayflip.experiments.records import ExperimentInfo
 from dayflip.fields import MINUTES_A_DAY, minutes_of
 
 State = Mapping[str, float | None]
-OUTAGES = UnavailableError, RateLimitedError
 
 GRACE_SECONDS = 0.25
 """How long a caller that knows its arm waits for a service that was quick the last time."""
-WAITING_SHARE = 0.02
-"""It also waits for this share of the time since it last did, so a rare caller gets fresh news."""
 REFRESH_SECONDS = 60
 """How often the coming periods are fetched again, so that those voided by a stop are let go."""
 
@@ -64,13 +61,14 @@ class AssignCalls(BaseCalls):
     days_ahead: int
     _known: LRUCache[tuple[object, ...], Known] = field(init=False)
     _outlooks: LRUCache[tuple[object, ...], Outlook] = field(init=False)
-    _infos: LRUCache[str, ExperimentInfo] = field(init=False)
+    _settings: KeptSettings = field(init=False)
     _baselines: LRUCache[str, str] = field(init=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._known, self._outlooks = LRUCache(MOST_KEPT), LRUCache(MOST_KEPT)
-        self._infos, self._baselines = LRUCache(MOST_KEPT), LRUCache(MOST_KEPT)
+        self._baselines = LRUCache(MOST_KEPT)
+        self._settings = KeptSettings(self.url, self.cache_seconds if self.fallback else None)
         self._slow, self._waited_at = False, time.monotonic()
 
     def assign(
@@ -86,7 +84,13 @@ class AssignCalls(BaseCalls):
 
         Out of reach of the service, it is the arm that the client knows, or else the baseline.
         """
-        when = yield from self._when(experiment, market, day, at)
+        moment = _moment(day, at)
+        try:
+            when = yield from self._when(experiment, market, moment, as_day=day is not None)
+        except OUTAGES as error:
+            if not (self.fallback and isinstance(moment, datetime)):
+                raise
+            return self._without_clock(_Question(experiment, market, moment.date()), error)
         question = _Question(experiment, market, when)
         with self._lock:
             known = self._recall(question)
@@ -112,7 +116,7 @@ class AssignCalls(BaseCalls):
         at: When | None = None,
     ) -> Steps[dict[str, Assignment]]:
         """Every market's arm, by market. It has no cache and no fallback."""
-        when = yield from self._when(experiment, None, day, at)
+        when = yield from self._when(experiment, None, _moment(day, at), as_day=day is not None)
         body, path = _asking(when) | {"states": states or {}}, path_of(experiment, "assign")
         reply = yield from self._call(records.Assignments, "POST", path, json=body)
         return {answer.market: answer for answer in reply.assignments}
@@ -129,35 +133,23 @@ class AssignCalls(BaseCalls):
         return (yield from self._call(Schedule, "POST", path_of(experiment, "schedule"), json=body))
 
     def _when(
-        self, experiment: str, market: str | None, day: When | None, at: When | None
+        self, experiment: str, market: str | None, moment: date | None, *, as_day: bool
     ) -> Steps[date | None]:
         """A day, an instant with its zone, or None for now."""
-        if day is not None and at is not None:
-            raise InvalidError("Give `day` or `at`, not both.", "at")
-        if (when := at if day is None else day) is None:
-            return None
-        moment = read_moment(when)
-        if not isinstance(moment, datetime):
-            return moment
-        if moment.tzinfo and (day is None or not day_of(moment)):
+        if not isinstance(moment, datetime) or (moment.tzinfo and not (as_day and day_of(moment))):
             return moment
         # What is left has no zone, or is a midnight that may stand for its date.
-        with self._lock:
-            info = self._infos.get(experiment)
-        if not info:
-            try:
-                reply = yield from send(self.url, "GET", path_of(experiment), self._patience(1), {})
-                info = parsed(ExperimentInfo, reply)
-            except OUTAGES:
-                if not self.fallback:
-                    raise
-                return moment.date()
-            with self._lock:
-                self._infos[experiment] = info
+        info = yield from self._settings.of(experiment, self._patience(1))
         daily = info.period != "auto" and minutes_of(info.period) >= MINUTES_A_DAY
-        return (daily and day is not None and day_of(moment)) or instant_of(
-            moment, info.clocks[info.market_id(market or info.default_market or info.markets[0].id)]
-        )
+        return (daily and as_day and day_of(moment)) or instant_of(moment, clock_of(info, market))
+
+    def _without_clock(self, question: _Question, error: DayflipError) -> TodaysArm:
+        """Until the market's clock is known, a time with no zone settles only its date."""
+        with self._lock:
+            known = self._recall(question)
+        if known and time.monotonic() < known.recheck_at:
+            return known.arm
+        return self._in_outage(question, error)
 
     def _recall(self, question: _Question) -> Known | None:
         """The arm known for the question, taken from the coming periods if need be."""
@@ -263,22 +255,29 @@ class AssignCalls(BaseCalls):
                     outlook.expect(schedule.periods)
 
     def _forget(self, experiment: str) -> None:
+        self._settings.forget(experiment)
         with self._lock:
-            self._infos.pop(experiment, None)
             for kept in (self._known, self._outlooks):
                 for key in [key for key in kept if key[0] == experiment]:
                     del kept[key]
 
     def _doubt(self, experiment: str) -> None:
         """After a change that may void periods ahead: keep only the current ones, to check."""
+        self._settings.forget(experiment)
         with self._lock:
-            self._infos.pop(experiment, None)
             for key, known in self._known.items():
                 if key[0] == experiment:
                     known.recheck_at = -math.inf
             for place, outlook in self._outlooks.items():
                 if place[0] == experiment:
                     outlook.coming, outlook.refresh_at = [], -math.inf
+
+
+def _moment(day: When | None, at: When | None) -> date | None:
+    if day is not None and at is not None:
+        raise InvalidError("Give `day` or `at`, not both.", "at")
+    when = at if day is None else day
+    return None if when is None else read_moment(when)
 
 
 def _asking(when: date | None) -> dict[str, date]:

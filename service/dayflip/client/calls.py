@@ -12,6 +12,7 @@ from cachetools import TTLCache
 
 from dayflip.client.moments import When, day_of, read_moment
 from dayflip.client.sending import Model, Patience, Steps, parsed, send
+from dayflip.design.clock import Clock
 from dayflip.experiments.records import ExperimentInfo
 
 MOST_KEPT = 10_000
@@ -56,10 +57,7 @@ class BaseCalls:
         moment = read_moment(when)
         if day := day_of(moment):
             return day
-        info = yield from self.experiment(experiment)
-        return day_of(
-            moment, info.clocks[info.market_id(market or info.default_market or info.markets[0].id)]
-        )
+        return day_of(moment, clock_of((yield from self.experiment(experiment)), market))
 
     def _noted(self, experiment: str, reply: Versioned) -> Versioned:
         with self._lock:
@@ -81,6 +79,11 @@ class BaseCalls:
             rows += page[name]
             offset = page["next_offset"]
         return [model.model_validate(row, extra="ignore") for row in rows]
+
+
+def clock_of(info: ExperimentInfo, market: str | None) -> Clock:
+    """A call that names no market goes by the default one's clock, or else by the first's."""
+    return info.clocks[info.market_id(market or info.default_market or info.markets[0].id)]
 
 
 def path_of(experiment: str, *more: object) -> str:

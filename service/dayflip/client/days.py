@@ -9,15 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from pydantic import ValidationError
 
 from dayflip.client.calls import BaseCalls, given, path_of
-from dayflip.client.frames import (
-    Frame,
-    as_polars,
-    columns_of,
-    has_times,
-    is_frame,
-    query_of,
-    upload_of,
-)
+from dayflip.client.frames import Frame, as_polars, is_frame, query_of, upload_of
 from dayflip.client.moments import When
 from dayflip.client.sending import Steps
 from dayflip.design.trajectory import Columns
@@ -49,12 +41,17 @@ class DayCalls(BaseCalls):
     ) -> Steps[Receipt]:
         """Report a day, as a frame or as columns by name. None or NaN is a missing step."""
         day = yield from self._day(experiment, day, market)
-        if is_frame(trajectory) and has_times(trajectory):
-            frame = as_polars(trajectory, **given(arm=arm))
-            return (yield from self._import_day(experiment, day, frame, market, revise))
-        body = {"experiment": experiment, "market": market, "day": day, "arm": arm}
-        sent = {"trajectory": columns_of(trajectory), "revise": revise}
-        return (yield from self._store(Receipt, "/observe", json=body | sent))
+        if is_frame(trajectory):
+            import polars as pl
+
+            from dayflip.client.one_day import has_timestamps
+
+            if has_timestamps(trajectory := as_polars(trajectory)):
+                frame = trajectory.with_columns(arm=pl.lit(arm)) if arm else trajectory
+                return (yield from self._import_day(experiment, day, frame, market, revise))
+        [report] = yield from self._reports(experiment, [(day, trajectory, market)])
+        body = report | given(experiment=experiment, arm=arm, revise=revise)
+        return (yield from self._store(Receipt, "/observe", json=body))
 
     def observe_all(
         self,
@@ -74,31 +71,28 @@ class DayCalls(BaseCalls):
                 raise InvalidError("With one frame, give the arms in its column `arm`.", "arms")
             day = yield from self._day(experiment, day, None)
             return (yield from self._import_day(experiment, day, trajectories, None, revise))
-        days = []
-        for market, trajectory in trajectories.items():
-            own = yield from self._day(experiment, day, market)
-            row = {"market": market, "day": own, "arm": (arms or {}).get(market)}
-            days.append(row | {"trajectory": columns_of(trajectory)})
+        sent = [(day, trajectory, market) for market, trajectory in trajectories.items()]
+        reports = yield from self._reports(experiment, sent)
+        days = [one | given(arm=(arms or {}).get(one["market"])) for one in reports]
         body = {"days": days, "revise": revise}
         return (yield from self._store(Receipt, path_of(experiment, "observe"), json=body))
 
     def add_history(
         self,
         experiment: str,
-        days: Iterable[tuple[When, Columns | Frame]] | Frame,
+        days: Iterable[tuple[When, Columns | Frame]] | Mapping[When, Columns | Frame] | Frame,
         market: str | None = None,
         *,
         revise: bool = False,
     ) -> Steps[Receipt]:
         """Store days from before the test: a frame of timestamped rows, or (day, data) pairs."""
-        if is_frame(days):
+        if is_frame(days) or isinstance(days, str | Path):
             options: dict[str, Any] = {"kind": "history", "market": market, "revise": revise}
             return (yield from self.import_days(experiment, days, **options))
-        rows = []
-        for when, trajectory in days:
-            day = yield from self._day(experiment, when, market)
-            rows.append({"day": day, "trajectory": columns_of(trajectory)})
-        body = {"days": rows, "market": market, "revise": revise}
+        pairs = days.items() if isinstance(days, Mapping) else days
+        sent = [(when, trajectory, market) for when, trajectory in pairs]
+        rows = yield from self._reports(experiment, sent, history=True)
+        body = {"days": rows, "revise": revise}
         return (yield from self._store(Receipt, path_of(experiment, "history"), json=body))
 
     def import_days(
@@ -149,10 +143,10 @@ class DayCalls(BaseCalls):
     def export_days(
         self,
         experiment: str,
-        what: Literal["ledger", "trajectories"] = "ledger",
+        what: Literal["ledger", "periods", "trajectories"] = "ledger",
         market: str | None = None,
     ) -> Steps["pl.DataFrame"]:
-        """The ledger, or every stored step in the form that `import_days` reads."""
+        """The ledger, its periods, or every stored step in the form that `import_days` reads."""
         import polars as pl
 
         query = given(what=what, market=market, format="parquet")
@@ -191,6 +185,27 @@ class DayCalls(BaseCalls):
         body = {"reason": reason, "market": market}
         return self._noted(experiment, (yield from self._call(StoredDay, "POST", path, json=body)))
 
+    def _reports(
+        self,
+        experiment: str,
+        sent: list[tuple[When, Columns | Frame, str | None]],
+        *,
+        history: bool = False,
+    ) -> Steps[list[dict[str, Any]]]:
+        """Each day, its data and its market, as the routes take them."""
+        reports, info = [], None
+        for when, trajectory, market in sent:
+            day, arm = (yield from self._day(experiment, when, market)), None
+            if is_frame(trajectory):
+                from dayflip.client.one_day import read_day
+
+                info = info or (yield from self.experiment(experiment))
+                trajectory, arms = read_day(as_polars(trajectory), info, day, market)
+                # A report names one arm. In history, any but the baseline gets it refused.
+                arm = arms[-1] if len(arms) == 1 or (arms and history) else None
+            reports.append({"market": market, "day": day, "trajectory": trajectory, "arm": arm})
+        return reports
+
     def _store(self, model: type[Stored], path: str, **options: Any) -> Steps[Stored]:
         receipt = yield from self._call(model, "POST", path, **options)
         return self._noted(receipt.experiment, receipt)
@@ -203,6 +218,8 @@ class DayCalls(BaseCalls):
         self, experiment: str, day: date, frame: Frame, market: str | None, revise: bool
     ) -> Steps[Imported]:
         """The server places the rows by the market's clock, and a dry run shows where they fall."""
+        from dayflip.client.one_day import check_one_day
+
         content = upload_of(frame)
         options: dict[str, Any] = {
             "kind": "observed",
@@ -212,10 +229,5 @@ class DayCalls(BaseCalls):
         }
         trial = yield from self.import_days(experiment, content, dry_run=True, **options)
         for found in trial.reading.markets:
-            if not found.first == found.last == day:
-                raise InvalidError(
-                    f"The rows of {found.id!r} fall from {found.first} to {found.last}, not on"
-                    f" {day} alone. To store several days at once, call import_days.",
-                    "day",
-                )
+            check_one_day(found.id, found.first, found.last, day)
         return (yield from self.import_days(experiment, content, **options))

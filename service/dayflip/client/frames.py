@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from dayflip.design.trajectory import Columns
+from dayflip.client.sending import plain
 from dayflip.errors import InvalidError, TooLargeError
 from dayflip.tables.layout import MAX_UPLOAD
 
@@ -23,31 +23,7 @@ def is_frame(value: object) -> bool:
     return any(hasattr(type(value), mark) for mark in ("iloc", "lazy", "__arrow_c_stream__"))
 
 
-def has_times(frame: Frame) -> bool:
-    """Whether its rows say when in the day they were, and so may have gaps."""
-    from dayflip.tables.table import read_table
-    from dayflip.tables.timestamps import HOUR_NAMES, looks_dated
-
-    table = read_table(frame)
-    dated = [name for name in table.columns if looks_dated(table, name)]
-    hours = any(name in table for name in HOUR_NAMES)
-    return any(hours or table.column(name).n_unique() > 1 for name in dated)
-
-
-def columns_of(trajectory: Columns | Frame) -> Columns:
-    """A day's columns by name. Of a frame, those that hold numbers, in order of time."""
-    if not is_frame(trajectory):
-        return trajectory
-    import polars as pl
-
-    frame = as_polars(trajectory)
-    if times := frame.select(pl.selectors.datetime()).columns:
-        frame = frame.sort(times[0], maintain_order=True)
-    numbers = frame.select(pl.selectors.numeric() | pl.selectors.boolean()).cast(pl.Float64)
-    return {column.name: column.to_numpy() for column in numbers}
-
-
-def as_polars(frame: Frame, **constants: str) -> "pl.DataFrame":
+def as_polars(frame: Frame) -> "pl.DataFrame":
     """Without the columns that hold what no file could, such as Python objects."""
     import polars as pl
 
@@ -57,15 +33,14 @@ def as_polars(frame: Frame, **constants: str) -> "pl.DataFrame":
     for name in table.columns:
         with suppress(InvalidError):
             columns.append(table.column(name))
-    kept = pl.DataFrame([column for column in columns if column.dtype != pl.Object])
-    return kept.with_columns(**{name: pl.lit(text) for name, text in constants.items()})
+    return pl.DataFrame([column for column in columns if column.dtype != pl.Object])
 
 
 def upload_of(source: Frame | str | Path | bytes) -> bytes:
     """The body for a route that takes a file."""
     if isinstance(source, str | Path):
         try:
-            with Path(source).open("rb") as file:
+            with Path(source).expanduser().open("rb") as file:
                 source = file.read(MAX_UPLOAD + 1)
         except OSError as error:
             raise InvalidError(f"Cannot read {source!s}: {error.strerror}.") from None
@@ -86,8 +61,10 @@ def query_of(options: Mapping[str, Any]) -> dict[str, Any]:
     def written(name: str, value: Any) -> Any:
         if name == "column" and isinstance(value, Mapping):
             return [f"{ours}={theirs or ''}" for ours, theirs in value.items()]
-        if name != "column" and isinstance(value, list | tuple):
+        if name != "column" and isinstance(value, list):
             return ",".join(value) or "none"
         return orjson.dumps(value).decode() if isinstance(value, Mapping) else value
 
-    return {name: written(name, value) for name, value in options.items() if value is not None}
+    return {
+        name: written(name, plain(value)) for name, value in options.items() if value is not None
+    }

@@ -2,7 +2,8 @@
 
 import random
 from collections.abc import Generator, Mapping
-from datetime import date
+from datetime import date, timedelta, tzinfo
+from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
 import httpx
@@ -11,7 +12,8 @@ import orjson
 from pydantic import BaseModel, ValidationError
 from socksio import SOCKSError
 
-from dayflip.errors import DayflipError, InvalidError, UnavailableError
+from dayflip.errors import DayflipError, InvalidError, RateLimitedError, UnavailableError
+from dayflip.fields import duration_of
 
 T = TypeVar("T")
 Model = TypeVar("Model", bound=BaseModel)
@@ -19,6 +21,10 @@ Steps = Generator["dict[str, Any] | float | Aside", Any, T]
 """Yields requests to send, which are answered with their outcome, seconds to pause, and asides."""
 
 ERRORS = {error.status: error for error in DayflipError.__subclasses__()}
+OUTAGES = UnavailableError, RateLimitedError
+WAITING_SHARE = 0.02
+"""A caller waits for an aside for this share of the time since it last did, so that one which
+asks seldom gets fresh news."""
 NETWORK_ERRORS = httpx.RequestError, SOCKSError
 """httpx lets through what a SOCKS proxy's garbled or broken-off reply raises."""
 NEVER_SENT = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout
@@ -70,13 +76,19 @@ def send(
 
 def _encoded(body: Any) -> bytes:
     try:
-        return orjson.dumps(_plain(body))
+        return orjson.dumps(plain(body))
     except TypeError as error:
         raise InvalidError(f"This cannot be sent as JSON: {error}.") from None
 
 
-def _plain(value: Any) -> Any:
-    """orjson writes NaN as null, which is a missing step. It would do the same to an infinity."""
+def plain(value: Any) -> Any:
+    """In JSON's types. orjson writes NaN as null, a missing step, but an infinity too."""
+    if isinstance(value, Decimal):
+        value = float(value)
+    if isinstance(value, timedelta):
+        return duration_of(value / timedelta(minutes=1))
+    if isinstance(value, tzinfo):
+        return str(value)
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json")
     if isinstance(value, date):
@@ -86,9 +98,9 @@ def _plain(value: Any) -> Any:
         # Not asarray, which would send the numbers under a mask.
         value = np.asanyarray(value).tolist()
     if isinstance(value, Mapping):
-        return {name: _plain(item) for name, item in value.items()}
+        return {name: plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [x if type(x) is float and abs(x) != np.inf else _plain(x) for x in value]
+        return [x if type(x) is float and abs(x) != np.inf else plain(x) for x in value]
     if isinstance(value, float) and abs(value) == np.inf:
         raise InvalidError("A value is infinite; send a number, or None for a missing step.")
     return value
