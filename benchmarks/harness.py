@@ -1,8 +1,9 @@
-"""Servers on loopback for benchmarks/service.py, and the load that it sends them."""
+"""Servers on loopback for the benchmarks, their use of the machine, and the load sent to them."""
 
 import asyncio
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -22,9 +23,31 @@ from dayflip.storage.database import Database
 CONNECTIONS = 16
 
 
-class Server:
+class Process:
+    def __init__(self, pid):
+        self.pid, self.proc = pid, Path(f"/proc/{pid}")
+
+    def children(self):
+        listed = " ".join(path.read_text() for path in self.proc.glob("task/*/children"))
+        return [Process(int(pid)) for pid in listed.split()]
+
+    def cpu_seconds(self):
+        # The id of the process's clock, as clock_getcpuclockid makes it.
+        return time.clock_gettime(~self.pid << 3 | 2)
+
+    def peak_megabytes(self):
+        """0 once it has ended."""
+        found = re.search(r"VmHWM:\s*(\d+)", (self.proc / "status").read_text())
+        return int(found[1]) * 1024 / 1e6 if found else 0
+
+    def forget_peak(self):
+        (self.proc / "clear_refs").write_text("5")
+
+
+class Server(Process):
     def __init__(self, process, port):
-        self.process, self.proc, self.port = process, Path(f"/proc/{process.pid}"), port
+        super().__init__(process.pid)
+        self.process, self.port = process, port
 
     @contextmanager
     def paused(self):
@@ -33,15 +56,6 @@ class Server:
             yield
         finally:
             self.process.send_signal(signal.SIGCONT)
-
-    def cpu_seconds(self):
-        return (
-            sum(int(task.read_text().split()[0]) for task in self.proc.glob("task/*/schedstat"))
-            / 1e9
-        )
-
-    def peak_megabytes(self):
-        return int((self.proc / "status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
     async def send(self, requests, connections=1):
         """Each request's seconds. Bare sockets, so that the client is not what is measured."""
@@ -112,11 +126,15 @@ def plain_routes(url):
     return _running(url, __file__)
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 @contextmanager
 def _running(url, *arguments):
     """It ends with `kill -9`."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     with subprocess.Popen(
         [sys.executable, *arguments, str(port)],
         env=os.environ | {"DAYFLIP_DATABASE_URL": url},
