@@ -56,6 +56,12 @@ def test_every_request_on_a_connection_keeps_its_own_body(server, piece):
     assert re.findall(r'"day":"(.*?)"', replies) == [str(day(number)) for number in range(4)]
 
 
+@pytest.mark.parametrize("connection", ["keep-alive", "close"])
+def test_a_reply_with_no_body_is_not_held_back(server, connection):
+    reply = server.http.head("/openapi.json", headers={"Connection": connection}, timeout=5)
+    assert (reply.status_code, reply.content) == (200, b"")
+
+
 def test_an_idle_connection_is_closed_after_keep_alive(sqlite_url):
     with (
         closing(ThreadServer(sqlite_url, keep_alive=1)) as server,

@@ -1,20 +1,23 @@
-"""HTTP/1.1 that declines an offer to upgrade, and still reads the request's body.
+"""uvicorn's HTTP/1.1, but it declines an offer to upgrade, and sends a short reply as one packet.
 
 Java's HttpClient offers `Upgrade: h2c` by default. uvicorn's fast parser takes the offer for the
 end of the request and drops the body, and its other parser, h11, would halve the throughput.
 """
 
+from asyncio import Transport
 from typing import Any
 
 from httptools import HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+FRAMING = b"content-length", b"transfer-encoding"
+
 
 class _Parser:
-    """Where httptools stops at an offer, the request is parsed again without that header."""
+    """Where httptools stops at an offer, a stand-in head that makes none leads it into the body."""
 
-    def __init__(self, protocol: "NoUpgradeProtocol") -> None:
-        self._protocol = protocol
+    def __init__(self, protocol: "HttpProtocol") -> None:
+        self._protocol, self.standing_in = protocol, False
         self._start()
 
     def _start(self) -> None:
@@ -22,42 +25,74 @@ class _Parser:
         # As uvicorn does, so that a request is answered even if bytes follow its `close`.
         parser.set_dangerous_leniencies(lenient_data_after_close=True)
         self.get_method, self.get_http_version = parser.get_method, parser.get_http_version
-        self.should_upgrade, self.should_keep_alive = (
-            parser.should_upgrade,
-            parser.should_keep_alive,
-        )
+        self.should_keep_alive, self.will_stop = parser.should_keep_alive, parser.should_upgrade
+
+    def should_upgrade(self) -> bool:
+        """Only CONNECT, which has no body, is left to uvicorn."""
+        return self.will_stop() and self.get_method() == b"CONNECT"
 
     def feed_data(self, data: bytes | memoryview) -> None:
         while data:
             try:
                 return self._parser.feed_data(data)
             except HttpParserUpgrade as stop:
-                if not self._protocol.offers_upgrade():
+                if self.should_upgrade():
                     raise
-                head, data = self._protocol.head_without_offer(), memoryview(data)[stop.args[0] :]
-            self._start()
-            self._parser.feed_data(head)
+                data = memoryview(data)[stop.args[0] :]
+            framing = [b"%s: %s\r\n" % one for one in self._protocol.headers if one[0] in FRAMING]
+            if not self.should_keep_alive():
+                # That parser would skip whatever follows.
+                self._start()
+            self.standing_in = True
+            self._parser.feed_data(b"POST / HTTP/1.1\r\n%s\r\n" % b"".join(framing))
+            self.standing_in = False
         return None
 
 
-class NoUpgradeProtocol(HttpToolsProtocol):
+class _Transport:
+    """Keeps a success's head for its body. Written apart, they take two calls and two packets."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport, self._head = transport, b""
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if not self._head and data.startswith(b"HTTP/1.1 200"):
+            self._head = data
+        else:
+            self._transport.write(self._head + data)
+            self._head = b""
+
+    def flush(self) -> None:
+        """For a reply that has no body, as to HEAD."""
+        if self._head and not self.is_closing():
+            self.write(b"")
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+
+class HttpProtocol(HttpToolsProtocol):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.parser = _Parser(self)  # type: ignore[assignment]
+        self.parser = self._parser = _Parser(self)  # type: ignore[assignment]
 
-    def offers_upgrade(self) -> bool:
-        return self.parser.should_upgrade() and self.parser.get_method() != b"CONNECT"
+    def connection_made(self, transport: Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.transport = self._replies = _Transport(transport)  # type: ignore[assignment]
 
-    def head_without_offer(self) -> bytes:
-        version = self.parser.get_http_version().encode()
-        lines = [b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, version)]
-        lines += (b"%s: %s" % header for header in self.headers if header[0] != b"upgrade")
-        return b"\r\n".join(lines) + b"\r\n\r\n"
+    def on_response_complete(self) -> None:
+        self._replies.flush()
+        super().on_response_complete()
 
     def on_headers_complete(self) -> None:
-        if not self.offers_upgrade():
+        if not self._parser.standing_in:
             super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        if not self.offers_upgrade():
+        if not self._parser.will_stop() or self._parser.should_upgrade():
             super().on_message_complete()

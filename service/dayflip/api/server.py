@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 from uvicorn.supervisors import Multiprocess
 
-from dayflip.api.protocol import NoUpgradeProtocol
+from dayflip.api.protocol import HttpProtocol
 from dayflip.api.telemetry import SHARED_METRICS, configure_logs, log
 from dayflip.errors import ForbiddenError
 from dayflip.settings import ServerSettings, is_loopback
@@ -51,7 +51,7 @@ class Worker:
 def http_config(app: Any, settings: ServerSettings, **options: Any) -> uvicorn.Config:
     return uvicorn.Config(
         app,
-        http=NoUpgradeProtocol,
+        http=HttpProtocol,
         ws="none",
         log_config=None,
         access_log=False,

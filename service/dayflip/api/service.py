@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from functools import partial
 from time import monotonic
-from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from cachetools import LRUCache
 from pydantic import BaseModel
@@ -41,13 +43,17 @@ REPLIES_KEPT = 8
 MIB = 2**20
 
 
-class _Analysed(NamedTuple):
+@dataclass
+class _Analysed:
     analysis: Readout
-    version: int
     size: int
-    turn: asyncio.Lock
+    overlaps: Hashable
+    """Where the experiments that it allows for stood. It held at `checked_at`, after `changes`."""
+    checked_at: float
+    changes: int
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     """An analysis fits its models on first use, so its readers go one at a time."""
-    replies: LRUCache[Hashable, bytes]
+    replies: LRUCache[Hashable, bytes] = field(default_factory=lambda: LRUCache(REPLIES_KEPT))
 
 
 class ExperimentService:
@@ -69,7 +75,6 @@ class ExperimentService:
         self._experiments = Cache[Experiment](CONFIG_BUDGET, lambda one: config_weight(one.config))
         self._renewed_at = 0.0
         self._answers: LRUCache[Hashable, DayAnswers] = LRUCache(ANSWERS_BUDGET, DayAnswers.weight)
-        self._overlaps = Cache[Hashable](2000, lambda _: 1)
         self._changes = 0
         """Counts this worker's draws and changes, any of which may overlap any experiment."""
         self._analyses = Cache[_Analysed](48 * MIB, lambda one: one.size)
@@ -188,26 +193,31 @@ class ExperimentService:
         **kwargs: P.kwargs,
     ) -> bytes:
         """`view` of the current analysis, as JSON. It is remembered by `view` and its arguments."""
-        experiment = await self.experiment(name, min_version)
-        others = await self._overlaps.get(
-            (name, experiment.version, self._changes),
-            FRESH,
-            lambda: self.lookups.run(reading.overlap_stamp, self.database, name),
-        )
+        found, key = await self._analysis(name, min_version), (view, args, *kwargs.items())
+        with suppress(KeyError):
+            return found.replies[key]
+        async with found.turn:
+            if key not in found.replies:
+                found.replies[key] = await self._reads.run(
+                    lambda: _json(view(found.analysis, *args, **kwargs))
+                )
+            return found.replies[key]
+
+    async def _analysis(self, name: str, min_version: int) -> _Analysed:
+        version, changes = (await self.experiment(name, min_version)).version, self._changes
+        load = partial(self.read, _load_analysis, name, changes)
         found = await self._analyses.get(
-            (name, others),
-            ANALYSIS_LIFE,
-            partial(self.read, _load_analysis, name),
-            lambda one: one.version >= experiment.version,
+            name, ANALYSIS_LIFE, load, lambda one: one.analysis.version >= version
         )
-        key = view, args, *kwargs.items()
-        if key not in found.replies:
-            async with found.turn:
-                if key not in found.replies:
-                    found.replies[key] = await self._reads.run(
-                        lambda: _json(view(found.analysis, *args, **kwargs))
-                    )
-        return found.replies[key]
+        if found.changes < changes or monotonic() - found.checked_at > FRESH:
+            # Set first, so that the callers who come meanwhile do not each ask.
+            found.checked_at = monotonic()
+            if found.overlaps != await self.lookups.run(reading.overlap_stamp, self.database, name):
+                return await self._analyses.get(
+                    name, ANALYSIS_LIFE, load, lambda one: one is not found
+                )
+            found.changes = changes
+        return found
 
     def close(self) -> None:
         for pool in (self.lookups, self._writes, self._reads, self.heavy):
@@ -215,15 +225,15 @@ class ExperimentService:
         self.database.close()
 
 
-def _load_analysis(database: Database, name: str) -> _Analysed:
+def _load_analysis(database: Database, name: str, changes: int) -> _Analysed:
+    now, overlaps = monotonic(), reading.overlap_stamp(database, name)
     snapshot = reading.snapshot(database, name)
     config = snapshot.experiment.config
     # The days, and the copies that fitting makes of them.
     day = 1500 + 4 * 8 * config.steps * len(config.columns)
     models = sum(20_000 + model.flat().nbytes for model in snapshot.learned.values())
     size = 30_000 + models + day * len(snapshot.days)
-    version = snapshot.experiment.version
-    return _Analysed(snapshot.analysis(), version, size, asyncio.Lock(), LRUCache(REPLIES_KEPT))
+    return _Analysed(snapshot.analysis(), size, overlaps, now, changes)
 
 
 def _result(analysis: Readout, level: float, market: str | None, visible: Visible) -> Result:
