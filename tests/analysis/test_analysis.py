@@ -291,3 +291,19 @@ def test_any_accepted_numbers_give_finite_answers(values, design, markets, paire
     analysis = experiment.analysis()
     records = [analysis.result(), analysis.profiles(), *analysis.ledger(), *analysis.timeline()]
     assert json.dumps([record.model_dump() for record in records], allow_nan=False, default=str)
+
+
+@pytest.mark.parametrize(("closed_before", "bound"), [(0, 0.3), (4, 0.6)])
+def test_a_freak_day_is_discounted_further_if_the_history_has_some(closed_before, bound):
+    experiment = run(world(history=56))
+    for offset in [9, *range(-3, -56, -15)][: 1 + closed_before]:
+        sent = experiment.days[experiment.config.markets[0].id, START + timedelta(offset)]
+        change(
+            experiment,
+            offset,
+            trajectory=sent.trajectory * [[0.2], *[[1]] * (len(sent.trajectory) - 1)],
+        )
+    reward = experiment.analysis().measures.reward.estimate()
+    unbiased = reward.clusters.mean(reward.scores)
+    assert abs(reward.mean.value - unbiased.value) / unbiased.se == pytest.approx(bound, abs=0.01)
+    assert reward.mean.se >= 0.8 * unbiased.se

@@ -7,8 +7,9 @@ import numpy as np
 from dayflip.analysis.panel import Panel
 from dayflip.analysis.scores import Detail, Scored, Scores, part_means
 from dayflip.fields import MINUTES_A_DAY
-from dayflip.stats.arrays import Floats, Ints
+from dayflip.stats.arrays import Floats, Ints, present_mean
 from dayflip.stats.gaussian import Variances
+from dayflip.stats.history import freak_evidence
 from dayflip.stats.outcome import CONTEXT, Question, predict
 from dayflip.stats.shocks import other_markets_shock
 from dayflip.stats.terms import Terms, day_terms
@@ -53,7 +54,7 @@ class DayScorer:
         )
         scores = _scores(np.sum([answer[:, -1] for answer in answers[stated]], 0))
         if not detail:
-            return Scored(scores, None, residual, weight)
+            return Scored(scores, None, residual, weight, self._freak_evidence)
         lasting = _scores(answers[-1][:, -1])
         more = Detail(
             lasting,
@@ -61,7 +62,7 @@ class DayScorer:
             since_switch=answers[-1][0] if self.lasting_minutes else scores.headline[None],
             by_part=scores.headline + self._departures(steps)[:, None] * self.panel.draws.surprise,
         )
-        return Scored(scores, more, residual, weight)
+        return Scored(scores, more, residual, weight, self._freak_evidence)
 
     def _predict(
         self, questions: list[Question], fitted_markets: int
@@ -142,6 +143,15 @@ class DayScorer:
                 )
                 found[market] = rows, terms
         return found
+
+    @cached_property
+    def _freak_evidence(self) -> float:
+        """From the reward's history as it was sent, since cleaning takes the worst days out."""
+        panel = self.panel
+        if len(panel.spans) > 1:
+            return 0.0
+        rows = np.flatnonzero(~panel.live & ~panel.excluded & ~panel.sparse)[-CONTEXT:]
+        return freak_evidence(present_mean(panel.values[rows, 0], 1), panel.dates[rows])
 
     def _usable(self, outcome: Floats) -> Floats:
         """`outcome` on the days that a model may learn from, and NaN on the rest."""

@@ -11,7 +11,15 @@ from dayflip.analysis.results import Decision, Effect, Interval, Relative, Seque
 from dayflip.analysis.scores import Scores
 from dayflip.design.setup import Direction
 from dayflip.stats.arrays import Floats, Ints, divide
-from dayflip.stats.intervals import Clusters, Mean, running_intervals, shared_level, shared_p_value
+from dayflip.stats.intervals import (
+    PULL,
+    Clusters,
+    Mean,
+    running_intervals,
+    shared_level,
+    shared_p_value,
+)
+from dayflip.stats.tails import Tails, belief
 
 if TYPE_CHECKING:
     from dayflip.analysis.measures import Measure
@@ -23,6 +31,9 @@ ROUNDING = 1e-13
 LEAST_ERROR = 0.8
 """Weights move an estimate by at most 0.3 standard errors, which leaves at least this share of its
 error, however quiet the days that they favour."""
+FREAK_PULL = 0.6
+"""The bound in place of `PULL` in a market that had freak days before any arm ran, where another
+one is more likely the market's doing than the policy's."""
 SIGN: dict[Direction, int] = {"higher": 1, "lower": -1}
 """Turns an effect so that more is better."""
 
@@ -77,18 +88,23 @@ class Estimate:
         """The mean score, moved a bounded way toward an estimate with less noise.
 
         That one takes the model's form of the effect on trust, weighs days by their precision and
-        tames freak days. Any of these can bias it, so the interval takes credit only for weights.
+        discounts freak days. Any of these can bias it, so the interval takes credit only for the
+        precisions.
         """
-        scored, plain = self.measure.scored, self.clusters.mean(self.scores)
-        weight = scored.weight[self.rows] / scored.weight[self.rows].mean()
-        trusting = self._both.trusting[1] - self._both.trusting[0]
-        panel = self.measure.panel
+        panel, plain = self.measure.panel, self.clusters.mean(self.scores)
         # With whole days, the pooled effect stays exactly the weighted mean of the markets'.
-        if len(panel.spans) == 1 or not panel.randomisation.whole_days:
-            trusting = self.clusters.tamed(trusting, weight)
-        sharp = plain.value + weight * (trusting - plain.value)
-        changes = sharp - self.scores
-        return plain.value + self.clusters.pull(plain, changes) * float(changes.mean())
+        if panel.randomisation.whole_days and len(panel.spans) > 1:
+            return plain.value
+        trusting = self._both.trusting[1] - self._both.trusting[0]
+        usual, weight = self.clusters.market_means(trusting), self.measure.scored.weight[self.rows]
+        gaps, day = trusting - usual, np.unique(panel.dates[self.rows], return_inverse=True)[1]
+        tails = Tails.of(np.bincount(day, gaps) / np.bincount(day), np.bincount(day, weight))
+        earlier = self.measure.scored.freak_evidence
+        weight = weight * tails.weights(earlier)[day]
+        shift = weight @ gaps / weight.sum()
+        changes = usual + shift + weight / weight.mean() * (gaps - shift) - self.scores
+        most = max(PULL, FREAK_PULL * belief(earlier))
+        return plain.value + self.clusters.pull(plain, changes, most) * float(changes.mean())
 
     def beyond(self, share: float) -> "Estimate":
         """The effect less `share` of the size of control's mean, which may be near zero."""

@@ -51,6 +51,8 @@ class Scored(NamedTuple):
     """The day's mean, less a prediction that did not see it."""
     weight: Floats
     """The predicted precision of the day's score."""
+    freak_evidence: float = 0.0
+    """`Tails.evidence` from before the experiment; 0 if the estimator makes no use of it."""
 
 
 class Scorer(Protocol):

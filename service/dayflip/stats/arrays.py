@@ -21,6 +21,12 @@ def present_mean(values: Floats, axis: int, otherwise: float = np.nan) -> Floats
     return divide(np.where(present, values, 0).sum(axis), present.sum(axis), otherwise)
 
 
+def median(values: Floats, otherwise: float) -> float:
+    """And `otherwise` of none. np.median takes ten times as long on a few values."""
+    ordered, half = np.sort(values), len(values) // 2
+    return float(ordered[half] + ordered[-1 - half]) / 2 if len(values) else otherwise
+
+
 def outliers(values: Floats, reach: float) -> Bools:
     """Which values lie more than `reach` times the usual range outside it.
 

@@ -6,8 +6,9 @@ degrees Fahrenheit. It only feeds predictions, so a wrong guess here costs preci
 
 import numpy as np
 
-from dayflip.stats.arrays import Bools, Floats, Ints, outliers, present_mean
+from dayflip.stats.arrays import Bools, Floats, Ints, median, outliers, present_mean
 from dayflip.stats.calendar import WEEK, WEEKS_FOR_MEDIAN, is_holiday
+from dayflip.stats.tails import Tails
 from dayflip.stats.terms import ABSURD
 
 NEAR = 4 * WEEK
@@ -61,6 +62,13 @@ def clean_history(
     return cleaned
 
 
+def freak_evidence(means: Floats, days: Ints) -> float:
+    """`Tails.evidence` in the changes from week to week of daily `means`, which may have gaps."""
+    seen = ~np.isnan(means)
+    changes = _changes(means[seen], days[seen])
+    return Tails.of(changes, np.ones(len(changes))).evidence
+
+
 def _broken(means: Floats, days: Ints) -> Bools:
     """Far from what is usual on their weekday, or a rare zero where that weekday has volume."""
     seen = ~np.isnan(means)
@@ -80,7 +88,7 @@ def _conversion(
     """The factor and shift that take the `old` rows of daily means to the unit of the `new`."""
     expected = _weekday_medians(means[old[-NEAR:]], days[old[-NEAR:]])[days[new] % WEEK]
     ratios = means[new][expected != 0] / expected[expected != 0]
-    level = _median(ratios, 0.0)
+    level = median(ratios, 0.0)
     before, after = _spread(means[old]), _spread(means[new])
     spread = after / before if before and after else 0.0
     if level > 0 and not (is_input and spread and not 1 / AGREE < spread / level < AGREE):
@@ -89,36 +97,31 @@ def _conversion(
         factor = spread or 1.0
 
     last_week = _weekday_medians(means[old[-WEEK:]], days[old[-WEEK:]])[days[new] % WEEK]
-    jump = abs(_median((means[new] - last_week)[:WEEK], 0.0))
+    jump = abs(median((means[new] - last_week)[:WEEK], 0.0))
     changes = np.r_[factor * _changes(means[old], days[old]), _changes(means[new], days[new])]
+    changes = np.abs(changes)
     # Measured in the smaller unit, so that halving a column counts as much as doubling it.
-    usual = _median(changes[changes > 0], 0.0) / max(factor, 1)
+    usual = median(changes[changes > 0], 0.0) / max(factor, 1)
     stretched = is_input and spread and not 1 / SPREAD < spread < SPREAD
     if jump <= JUMP * usual and not stretched:
         return 1.0, 0.0
-    return factor, _median(means[new] - factor * expected, 0.0) * (factor != level)
+    return factor, median(means[new] - factor * expected, 0.0) * (factor != level)
 
 
 def _weekday_medians(means: Floats, days: Ints, fewest: int = 1) -> Floats:
     """By ordinal date modulo 7. A weekday with under `fewest` days gets the median of all days."""
     weekdays = (means[days % WEEK == day] for day in range(WEEK))
-    return np.array([_median(own if len(own) >= fewest else means, np.nan) for own in weekdays])
+    return np.array([median(own if len(own) >= fewest else means, np.nan) for own in weekdays])
 
 
 def _changes(means: Floats, days: Ints) -> Floats:
-    """The size of each change over a week, or from day to day if no two days are a week apart."""
+    """Each change over a week, or from day to day if no two days are a week apart."""
     _, earlier, later = np.intersect1d(days + WEEK, days, assume_unique=True, return_indices=True)
-    return np.abs(means[later] - means[earlier] if len(later) else np.diff(means))
+    return means[later] - means[earlier] if len(later) else np.diff(means)
 
 
 def _spread(means: Floats) -> float:
     """The mean distance from the median, over the days that differ from it; 0 if they are few."""
-    distances = np.abs(means[~outliers(means, ABSURD)] - _median(means, 0.0))
+    distances = np.abs(means[~outliers(means, ABSURD)] - median(means, 0.0))
     distances = distances[distances > 0]
     return float(distances.mean()) if len(distances) >= FEWEST else 0.0
-
-
-def _median(values: Floats, otherwise: float) -> float:
-    # np.median takes ten times as long on a few values, and each market has hundreds of these.
-    ordered, half = np.sort(values), len(values) // 2
-    return float(ordered[half] + ordered[-1 - half]) / 2 if len(values) else otherwise

@@ -11,9 +11,6 @@ from dayflip.stats.arrays import Floats, Ints, divide
 PULL = 0.3
 """Whatever is more precise but rests on an assumption may move an unbiased estimate by this many
 standard errors, which bounds its bias."""
-TAME, FEWEST_TO_TAME = 2.5, 6
-"""A block this many robust spreads from the rest counts as if it were no further (Huber, 1964),
-once there are this many blocks."""
 
 
 class Mean(NamedTuple):
@@ -100,25 +97,15 @@ class Clusters(NamedTuple):
         plain = self.mean(scores)
         return 1 + self.pull(plain, (weight - 1) * (scores - plain.value)) * (weight - 1)
 
-    def pull(self, plain: Mean, changes: Floats) -> float:
-        """The share of `changes` to the scores behind `plain` that may be made."""
+    def pull(self, plain: Mean, changes: Floats, most: float = PULL) -> float:
+        """The share of `changes` to the scores behind `plain` that may be made.
+
+        They move it by at most `most` of its errors.
+        """
         moved = self.mean(changes)
-        allowed = divide(PULL * plain.se, abs(moved.value), 1.0)
+        allowed = divide(most * plain.se, abs(moved.value), 1.0)
         doubt = divide(abs(moved.value), moved.se) - 2
         return float(allowed.clip(0, 1) * (1 - doubt).clip(0, 1))
-
-    def tamed(self, scores: Floats, weight: Floats) -> Floats:
-        """`scores`, with each block, over all its markets, held near the median block."""
-        sizes = self.sizes.sum(0)
-        if len(sizes) < FEWEST_TO_TAME:
-            return scores
-        means = self.sums(scores - self.market_means(scores)).sum(0) / sizes
-        precision = np.sqrt(self.sums(weight).sum(0) / sizes)
-        gaps = (means - np.median(means)) * precision
-        limit = TAME * np.median(np.abs(gaps)) / special.ndtri(0.75)
-        # Rare events leave most blocks on the median, and are the signal rather than its noise.
-        excess = divide(gaps - gaps.clip(-limit, limit), precision) * (limit > 0)
-        return np.asarray(scores - excess[self.cell % len(sizes)])
 
 
 def running_intervals(totals: Floats, sizes: Floats, level: float) -> tuple[Floats, Floats]:
