@@ -141,7 +141,7 @@ def test_a_ratio_needs_a_bottom_in_each_arm():
     assert "bottom of the ratio is zero" in result.metrics[0].reason
 
 
-@pytest.mark.parametrize("offsets", [[-30], [-10], [-31, -30], [12], [40], [365], [365, 366]])
+@pytest.mark.parametrize("offsets", [[-30], [-10], [-4], [-31, -30], [12], [40], [365], [365, 366]])
 @pytest.mark.parametrize("reported", [False, True])
 def test_a_stray_date_neither_starts_nor_ends_the_planned_days(offsets, reported):
     rng = np.random.default_rng(0)
@@ -220,7 +220,7 @@ def test_a_guardrail_that_was_never_sent_is_named():
     *_, experiment = results(0.2, metrics=GUARDED)
     result = rewrite(experiment, lambda _, __, values: values * [[1], [1], [np.nan]])
     assert "metric_missing" in [warning.code for warning in result.warnings]
-    assert "harm to wait is not ruled out" in result.verdict.depends_on[0].message
+    assert "Harm to wait is not ruled out" in result.verdict.depends_on[0].message
 
 
 @pytest.mark.parametrize(

@@ -233,3 +233,30 @@ def test_a_fault_is_refused_with_its_cause(spoil, options, field, says):
     with pytest.raises(InvalidError, match=says) as caught:
         analyze(spoil(frame) if spoil else frame, **options)
     assert caught.value.field == field
+
+
+@pytest.mark.parametrize("column", ["is_control", "Holdout"])
+def test_a_flag_that_marks_the_baseline_does_not_turn_the_effect_round(column):
+    frame = switchback(noise=0.003)
+    frame[column] = frame.pop("arm").map({"control": True, "treatment": False})
+    assert_finds(analyze(frame, arm=column, covariates="rain"), 0.05)
+
+
+def test_a_market_that_never_switched_is_left_out():
+    tested, held = switchback().assign(market="paris"), switchback(lift=0).assign(market="lyon")
+    both = pd.concat([tested, held.assign(arm=held.arm.mask(held.arm.notna(), "control"))])
+    result = analyze(both)
+    assert result.estimate == analyze(tested).estimate
+    assert "never switched arms: lyon" in result.reading.notes[0]
+    with pytest.raises(InvalidError, match="not a switchback"):
+        analyze(both.assign(arm=both.market.map({"paris": "treatment", "lyon": "control"})))
+
+
+def test_start_and_end_find_a_test_among_rows_that_are_labelled_control():
+    frame = switchback(days=21)
+    after = frame.time >= "2026-01-19"
+    labelled = frame.assign(arm=frame.arm.mask(after | frame.arm.isna(), "control"))
+    result = analyze(labelled, start=np.datetime64("2026-01-05"), end="2026-01-19")
+    assert result.ci == analyze(frame[~after]).ci
+    with pytest.raises(InvalidError, match="No row lies from `start` to `end`"):
+        analyze(labelled, start="2027-01-05")

@@ -260,20 +260,20 @@ def second_reading(condition: Dependency, second: Reading, claims: list[Claim]) 
 def recent_harm(harm: Harm) -> Dependency:
     return Dependency(
         code="recent_harm",
-        message=f"But it {_change(harm.estimate)}{_where(harm)}.",
+        message=f"It {_change(harm.estimate)}{_where(harm)}.",
         action="More days will show whether that lasts.",
     )
 
 
 def open_guardrail(name: str, harm: Harm | None, *, gaps: bool) -> Dependency:
     if harm:
-        message = f"But it seems to harm {name}{_where(harm)} beyond the margin."
+        message = f"It seems to harm {name}{_where(harm)} beyond the margin."
         action = "More days will show whether that lasts."
     elif gaps:
-        message = f"But harm to {name} is not ruled out, because too much of it is missing."
+        message = f"Harm to {name} is not ruled out, because too much of it is missing."
         action = "Send its values with revise."
     else:
-        message = f"But harm to {name} is not ruled out."
+        message = f"Harm to {name} is not ruled out."
         action = "That takes more days, or a wider margin."
     return Dependency(code="guardrail", message=message, action=action)
 
@@ -281,7 +281,7 @@ def open_guardrail(name: str, harm: Harm | None, *, gaps: bool) -> Dependency:
 def short_markets(names: list[str], share: float) -> Dependency:
     return Dependency(
         code="market",
-        message=f"But {share:.0%} of the volume is in {listed(names, NAMES_TOLD)}, with too few"
+        message=f"{share:.0%} of the volume is in {listed(names, NAMES_TOLD)}, with too few"
         " days to share in that result.",
         action="Run more days there, or read each of the other markets alone.",
     )

@@ -12,7 +12,6 @@ from dayflip.analysis.panel import Panel
 from dayflip.design.setup import Setup
 from dayflip.errors import InvalidError
 from dayflip.fields import duration_of, minutes_of
-from dayflip.standalone.arms import NO_ARM
 from dayflip.standalone.assumptions import (
     ALTERNATED,
     RANDOMISED,
@@ -26,6 +25,7 @@ from dayflip.standalone.orders import check_idle_periods, layout_of, regular_row
 from dayflip.standalone.periods import Schedule, find_schedule
 from dayflip.standalone.result import ArmsOfDay, FinishedTest
 from dayflip.standalone.rows import Rows, read_rows
+from dayflip.tables.arms import NO_ARM
 from dayflip.tables.days import summarise
 from dayflip.tables.events.totals import Progress
 from dayflip.tables.layout import Reading

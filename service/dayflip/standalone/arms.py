@@ -9,9 +9,10 @@ import polars as pl
 from dayflip.design.setup import MAX_ARMS
 from dayflip.errors import InvalidError, listed
 from dayflip.stats.arrays import Ints
+from dayflip.tables.arms import NO_ARM, marks_baseline
+from dayflip.tables.numbers import NO_NUMBER
 
-NO_ARM = -1
-EMPTY = {"-", "na", "<na>", "n/a", "#n/a", "nan", "null", "\\n"}
+EMPTY = set(NO_NUMBER) - {"none"}
 """How programs write an empty cell. `None` is one too, unless it is used as an arm's name."""
 FLAGS = [{"0", "1"}, {"false", "true"}, {"no", "yes"}, {"f", "t"}, {"n", "y"}]
 BASELINES = [
@@ -51,11 +52,12 @@ def read_arms(labels: pl.Series, minutes: Ints, baseline: str | None) -> Arms:
             "arm",
         )
     first = _baseline(names, baseline, labels.name)
-    order = [first, *sorted(names.keys() - {first})]
+    order, flags = [first, *sorted(names.keys() - {first})], set(names) in FLAGS
+    if flags and baseline is None and marks_baseline(labels.name):
+        order.reverse()
     actions = labels.replace_strict(
         {label: order.index(key) for label, key in keys.items()}, default=None
     )
-    flags = set(order) in FLAGS
     return Arms(
         ["control", "treatment"] if flags else [names[key] for key in order],
         actions.fill_null(NO_ARM).to_numpy().astype(np.int64),

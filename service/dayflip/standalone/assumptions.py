@@ -6,10 +6,10 @@ import numpy as np
 
 from dayflip.errors import InvalidError
 from dayflip.fields import MINUTES_A_DAY, duration_of, minutes_of
-from dayflip.standalone.arms import NO_ARM
 from dayflip.standalone.grid import Grid
 from dayflip.standalone.options import Options
 from dayflip.standalone.periods import Schedule
+from dayflip.tables.arms import NO_ARM
 
 RANDOMISED = (
     "The interval assumes that the arms were drawn at random, and that the test's length did not"

@@ -11,10 +11,10 @@ from scipy import special
 
 from dayflip.errors import InvalidError, listed
 from dayflip.fields import duration_of
-from dayflip.standalone.arms import NO_ARM
 from dayflip.standalone.options import Design
 from dayflip.standalone.patterns import Patterns, drawn_apart
 from dayflip.standalone.periods import Schedule
+from dayflip.tables.arms import NO_ARM
 
 IMPLAUSIBLE = 1e-6
 """For a pattern that is looked for in many places, or whose chance is only approximated."""
@@ -45,8 +45,8 @@ def check_design(schedule: Schedule, design: Design, names: list[str]) -> None:
     advice = (
         f"The likely design is {likely}: if that is how the test was run, set `design` to it."
         if (likely := judge.likely())
-        else "They fit none of the designs, so check `period`. If the rows from before the test"
-        " carry an arm, set `start` to when it began; if those after it do, remove them."
+        else "They fit none of the designs, so check `period`, and `timezone` if the clocks"
+        " changed. If the rows from before or after the test carry an arm, set `start` or `end`."
     )
     raise InvalidError(f"The arms do not fit the design {design}: {objection}. {advice}", "design")
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from dayflip.errors import TooLargeError
 from dayflip.fields import MINUTES_A_DAY
-from dayflip.standalone.arms import NO_ARM
 from dayflip.standalone.periods import MarketRows, Schedule
 from dayflip.stats.arrays import Floats, Ints, divide
+from dayflip.tables.arms import NO_ARM
 
 SHORTEST_STEP = 15
 """Minutes. Finer rows are averaged where the period allows, since they add only to the work."""

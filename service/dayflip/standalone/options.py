@@ -1,14 +1,15 @@
 """What the user says about a finished test, in Python, on the command line and over HTTP alike."""
 
 import json
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
 from dayflip.design.events import EventsText
 from dayflip.design.setup import MAX_COVARIATES, MAX_METRICS, Country, Direction, Metric
-from dayflip.fields import Duration, Name, Zone, duration_of, minutes_of
+from dayflip.fields import Duration, Name, Share, Zone, minutes_of
 from dayflip.tables.dialect import Dialect
 from dayflip.tables.layout import Layout
 
@@ -29,19 +30,11 @@ def _text(given: Any) -> Any:
     return str(given) if isinstance(given, int | float) else given
 
 
-def _share(given: Any) -> Any:
-    return float(given[:-1]) / 100 if isinstance(given, str) and given.endswith("%") else given
+def _moment(given: Any) -> Any:
+    return given.astype("datetime64[us]").item() if isinstance(given, np.datetime64) else given
 
 
-def _length(given: Any) -> Any:
-    """pandas writes 160 minutes as `160min`, or holds it as a timedelta."""
-    if isinstance(given, timedelta):
-        return duration_of(given / timedelta(minutes=1))
-    return given.replace("min", "m") if isinstance(given, str) else given
-
-
-Length = Annotated[Duration, BeforeValidator(_length)]
-Share = Annotated[float, BeforeValidator(_share)]
+Moment = Annotated[datetime | date, BeforeValidator(_moment)]
 
 
 class Options(Dialect):
@@ -56,10 +49,10 @@ class Options(Dialect):
         None, description="Makes the reward a ratio of totals, per this column."
     )
     direction: Direction = Field("higher", description="Which way the reward is better.")
-    period: Length | None = Field(
+    period: Duration | None = Field(
         None, description="How long an arm was kept, such as 2h; by default, as the arms show."
     )
-    carryover: Length | None = Field(
+    carryover: Duration | None = Field(
         None,
         description="The longest that an arm can affect the market after a switch, such as 0 or"
         " 1h. Required unless the period is 1d.",
@@ -80,8 +73,11 @@ class Options(Dialect):
     baseline: Annotated[str, BeforeValidator(_text)] | None = Field(
         None, description="The arm that the others are compared with, if no name makes it plain."
     )
-    start: datetime | date | None = Field(
+    start: Moment | None = Field(
         None, description="When the test began. Earlier rows are history, whatever their arm."
+    )
+    end: Moment | None = Field(
+        None, description="When the test ended. Rows from then on are left out, whatever their arm."
     )
     timezone: Zone | None = Field(
         None, description="The markets' zone; by default that of the timestamps, or UTC."

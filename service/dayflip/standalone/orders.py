@@ -17,10 +17,10 @@ from dayflip.design.events import Event, read_events
 from dayflip.design.setup import Setup
 from dayflip.errors import InvalidError, listed
 from dayflip.fields import MINUTES_A_DAY, minutes_of
-from dayflip.standalone.arms import NO_ARM
 from dayflip.standalone.covariates import with_second_table
 from dayflip.standalone.options import Options
 from dayflip.standalone.periods import Schedule
+from dayflip.tables.arms import NO_ARM
 from dayflip.tables.dialect import Dialect
 from dayflip.tables.events.covariates import covariate_source
 from dayflip.tables.events.grid import MANY

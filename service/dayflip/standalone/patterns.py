@@ -7,9 +7,9 @@ import numpy as np
 from scipy import special
 
 from dayflip.fields import MINUTES_A_DAY
-from dayflip.standalone.arms import NO_ARM
 from dayflip.standalone.periods import Schedule
 from dayflip.stats.arrays import Floats, Ints
+from dayflip.tables.arms import NO_ARM
 
 WEEK = 7 * MINUTES_A_DAY
 MONDAY = 4 * MINUTES_A_DAY

@@ -11,8 +11,8 @@ import numpy as np
 from dayflip.design.periods import MAX_PERIOD_DAYS
 from dayflip.errors import InvalidError
 from dayflip.fields import MINUTES_A_DAY, duration_of
-from dayflip.standalone.arms import NO_ARM
 from dayflip.stats.arrays import Floats, Ints
+from dayflip.tables.arms import NO_ARM
 
 EPOCH = datetime.fromisoformat("1970-01-01")
 ROWS_TO_TELL_SPACING = 8
@@ -104,7 +104,8 @@ def find_schedule(markets: list[MarketRows], period: int | None, names: list[str
             raise InvalidError(
                 f"The arm changes from {names[before]!r} to {names[after]!r} at"
                 f" {rows.when(rows.minutes[mixed[0] + 1])}, inside a period of"
-                f" {duration_of(period)}. The arms suggest `period`"
+                f" {duration_of(period)}, which happens at {len(mixed):,} of its"
+                f" {len(rows.minutes):,} rows. If those rows are right, the arms suggest `period`"
                 f" {duration_of(_longest_period(tested, row))}. If the clocks changed during the"
                 " test, check `timezone`.",
                 "period",

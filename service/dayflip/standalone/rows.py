@@ -9,10 +9,11 @@ import polars as pl
 from dayflip.design.setup import MAX_MARKETS
 from dayflip.design.trajectory import MAX_MAGNITUDE, MIN_MAGNITUDE
 from dayflip.errors import InvalidError, listed
-from dayflip.standalone.arms import NO_ARM, read_arms
+from dayflip.standalone.arms import read_arms
 from dayflip.standalone.options import Options
 from dayflip.standalone.periods import MarketRows
 from dayflip.stats.arrays import Floats, Ints
+from dayflip.tables.arms import NO_ARM
 from dayflip.tables.markets import find_market_column, rows_by_label
 from dayflip.tables.steps import SLACK_SECONDS
 from dayflip.tables.table import Table
@@ -36,17 +37,25 @@ def read_rows(table: Table, options: Options, columns: list[str]) -> Rows:
     """`columns` are the table's, in the order of `Setup.columns`."""
     times, time_columns, market, groups, zones = locate(table, options, columns)
     wall, instants = np.empty((2, len(table)), dtype=np.int64)
-    begun = np.ones(len(table), dtype=bool)
+    during = np.ones(len(table), dtype=bool)
     for zone in set(zones.values()):
         markets = [rows for name, rows in groups.items() if zones[name] == zone]
         rows = np.concatenate(markets)
         wall[rows], instants[rows] = _clocks(times.gather(rows), zone)
         if options.start:
-            begun[rows] = wall[rows] >= _clocks(_moment(options.start), zone)[0]
+            during[rows] &= wall[rows] >= _clocks(_moment(options.start), zone)[0]
+        if options.end:
+            during[rows] &= wall[rows] < _clocks(_moment(options.end), zone)[0]
         # Only the order of a market's own rows tells the two passes through an hour apart.
         for own in markets if is_local(times) and np.ptp((wall - instants)[rows]) else ():
             instants[own] = _clocks(times.gather(own), zone)[1]
-    labels = table.text(options.arm).set(pl.Series(~begun), None)
+    if not during.any():
+        raise InvalidError(
+            f"No row lies from `start` to `end`: the rows run from {times.min()!s} to"
+            f" {times.max()!s}.",
+            "start" if options.start else "end",
+        )
+    labels = table.text(options.arm).set(pl.Series(~during), None)
     arms = read_arms(labels, instants, options.baseline)
     values = np.array([_numbers(table, column) for column in columns])
 
@@ -114,8 +123,8 @@ def _zones(names: pl.Series, groups: dict[str, Ints]) -> dict[str, str]:
     return {market: names[int(rows[0])] for market, rows in groups.items()}
 
 
-def _moment(start: date) -> pl.Series:
-    moment = start if isinstance(start, datetime) else datetime.combine(start, time())
+def _moment(given: date) -> pl.Series:
+    moment = given if isinstance(given, datetime) else datetime.combine(given, time())
     if moment.tzinfo:
         return pl.Series([round(moment.timestamp() * 1e6)]).cast(pl.Datetime("us", "UTC"))
     return pl.Series([datetime.combine(moment.date(), moment.time())])
@@ -140,9 +149,16 @@ def _numbers(table: Table, column: str) -> Floats:
 
 def _tested(groups: dict[str, Ints], actions: Ints, notes: list[str]) -> list[str]:
     """The markets that took part, in an order that does not depend on that of the rows."""
-    tested = sorted(name for name, rows in groups.items() if (actions[rows] != NO_ARM).any())
+    ran = {name: np.bincount(actions[rows] - NO_ARM)[1:] for name, rows in groups.items()}
+    tested = sorted(name for name, counts in ran.items() if np.count_nonzero(counts) > 1)
+    if not tested:
+        raise InvalidError(
+            "No market ever changes its arm, so this is not a switchback: an arm's effect cannot"
+            " be told from the differences between the markets.",
+            "arm",
+        )
     if others := [name for name in groups if name not in tested]:
-        notes.append(f"Left out, since none of their rows has an arm: {listed(others)}.")
+        notes.append(f"Left out, since they never switched arms: {listed(others)}.")
     return tested
 
 
