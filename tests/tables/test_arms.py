@@ -1,5 +1,7 @@
 """Columns of arms that neither their names nor their first rows give away."""
 
+from datetime import date
+
 import numpy as np
 import polars as pl
 import pytest
@@ -49,6 +51,11 @@ def test_a_column_that_switches_like_arms_is_asked_about(values):
     with pytest.raises(InvalidError, match="'z' switches between two values"):
         read(hourly(z=values))
     assert read(hourly(z=values), arm_column="none").unused_columns == ["z"]
+
+
+def test_a_flag_never_holds_up_days_that_were_assigned():
+    source = Source(hourly(z=coin(2)), Layout())
+    assert read_days(source, SETUP, launch=date(2024, 1, 1)).reading.unused_columns == ["z"]
 
 
 @pytest.mark.parametrize(

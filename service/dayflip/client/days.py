@@ -121,7 +121,9 @@ class DayCalls(BaseCalls):
         except ValidationError as error:
             raise InvalidError.of(error.errors()) from None
         rows = Source(source, stated, progress=progress)
-        steps = read_steps(rows, info, stated.renamed(info.columns), covariate_table)
+        steps = read_steps(
+            rows, info, stated.renamed(info.columns), covariate_table, launch=info.first_day
+        )
         storing = stated.model_dump(include={"kind", "revise", "dry_run"}, exclude_defaults=True)
         return (yield from self.import_steps(experiment, steps, **storing))
 

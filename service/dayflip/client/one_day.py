@@ -80,7 +80,9 @@ def _placed(
     frame: pl.DataFrame, time: str | None, setup: Setup, day: date, market: str
 ) -> tuple[Columns, list[str]]:
     only = market if len(setup.markets) > 1 else None
-    days = read_days(Source(frame, Layout(time=time, market=only, whole_days=True)), setup)
+    days = read_days(
+        Source(frame, Layout(time=time, market=only, whole_days=True)), setup, launch=day
+    )
     found = days.series[market]
     check_one_day(market, min(found), max(found), day)
     return named(setup, found[day]), _arms(setup, days.arms.get((market, day)))

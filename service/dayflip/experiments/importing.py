@@ -33,9 +33,12 @@ def import_file(
     actor: str,
     covariate_table: bytes | None = None,
 ) -> Imported:
-    config = reading.experiment(database, name).config
+    experiment = reading.experiment(database, name)
+    config, launch = experiment.config, experiment.anchor
     source, renamed = Source(content, options, max_cells=MAX_CELLS), options.renamed(config.columns)
-    days = read_days(source, config, renamed, covariate_table, max_values=observing.MAX_VALUES)
+    days = read_days(
+        source, config, renamed, covariate_table, max_values=observing.MAX_VALUES, launch=launch
+    )
     ran = _arms_to_record(reading.snapshot(database, name), days) if days.arms else {}
     reports = [
         Report(day, named(config, trajectory), market, *ran.get((market, day), ()))

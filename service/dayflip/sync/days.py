@@ -92,7 +92,7 @@ def sync(
     start = max(first, window.since or first) if has_days else window.since
     since = datetime.combine(start - timedelta(CONTEXT_DAYS), time(), UTC) if start else None
     source, renamed = Source(table, layout), layout.renamed(setup.columns)
-    steps = read_steps(source, setup, renamed, covariate_table, since=since)
+    steps = read_steps(source, setup, renamed, covariate_table, since=since, launch=setup.first_day)
 
     rewarded = steps.frame.drop_nulls(setup.reward).group_by(MARKET).agg(pl.col(DATE).unique())
     ready = {

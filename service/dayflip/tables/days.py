@@ -38,8 +38,12 @@ def cut_days(
     renamed: Mapping[str, str] | None = None,
     *,
     max_cells: float = math.inf,
+    launch: date | None = None,
 ) -> Days:
-    """`renamed` gives the file's name for an experiment's column, or "" if the file has none."""
+    """`renamed` gives the file's name for an experiment's column, or "" if the file has none.
+
+    `launch` is the experiment's first assigned day. Only rows before it can pass for history.
+    """
     clocks = [clock for m, clock in setup.clocks.items() if m == layout.market]
     zones = {clock.zone.key for clock in clocks or setup.clocks.values()}
     timestamps = read_timestamps(table, layout.time, layout.hour, zones, layout.file_timezone)
@@ -68,7 +72,9 @@ def cut_days(
         cutter.notes.append(f"Not in the file, so missing throughout: {listed(absent)}.")
     groups = rows_by_market(table, setup, market_column, layout.market, cutter.notes)
     if not (arm_column or layout.arm_column):
-        refuse_unnamed_arms(table, unused, timestamps.times, groups.values())
+        early = (timestamps.times.dt.date() < (launch or LAST_DAY)).to_numpy()
+        history = [rows[early[rows]] for rows in groups.values()]
+        refuse_unnamed_arms(table, unused, timestamps.times, history)
     series = {market: days for market, rows in groups.items() if (days := cutter.cut(market, rows))}
     if not series:
         raise InvalidError(

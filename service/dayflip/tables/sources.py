@@ -64,11 +64,14 @@ def read_days(
     covariate_table: object = None,
     *,
     max_values: float = math.inf,
+    launch: date | None = None,
 ) -> Days:
-    """An experiment's days. `renamed` gives the source's name for a column, or "" for none."""
+    """An experiment's days. `renamed` and `launch` are those of `cut_days`."""
     if covariate_table is None and not source.holds_events(_events(source, setup)):
-        return cut_days(source.whole(), setup, source.layout, renamed, max_cells=max_values)
-    steps = read_steps(source, setup, renamed, covariate_table)
+        return cut_days(
+            source.whole(), setup, source.layout, renamed, max_cells=max_values, launch=launch
+        )
+    steps = read_steps(source, setup, renamed, covariate_table, launch=launch)
     table = read_table(steps.frame.drop(DATE))
     days = cut_days(table, setup, Layout(**steps.options), max_cells=max_values)
     return days._replace(reading=steps.account(days.reading))
@@ -81,6 +84,7 @@ def read_steps(
     covariate_table: object = None,
     *,
     since: datetime | None = None,
+    launch: date | None = None,
 ) -> Steps:
     """The steps of an experiment's markets and columns. Rows before `since` may be left out."""
     layout, events = source.layout, _events(source, setup)
@@ -106,7 +110,7 @@ def read_steps(
     else:
         numbers = [column for name in own.columns if (column := renamed.get(name, name))]
         table, layout = source.only(numbers, _zones(own), since)
-        steps = steps_of(own, cut_days(table, own, layout, renamed))
+        steps = steps_of(own, cut_days(table, own, layout, renamed, launch=launch))
     if not len(steps.frame):
         raise InvalidError(f"There is no finished day with rows. {' '.join(steps.notes)}".strip())
     return with_covariates(steps, setup, second, outside) if second else steps
