@@ -33,6 +33,25 @@ def test_observations_share_one_commit(database, database_url, commits):
     assert sum(arm.days for arm in stored.arms) == 2
 
 
+def test_more_markets_take_no_more_statements_and_each_gets_its_own_day(database, database_url):
+    ids = [f"m{number}" for number in range(6)]
+    lifecycle.create(database, Config(**settings(markets=[{"id": one} for one in ids])), "test")
+    assigning.schedule(database, "pricing", day(0), day(1))
+    sent, counts = [], []
+    sa.event.listen(database.engine, "before_execute", lambda *given: sent.append(given[1]))
+    for number, some in enumerate([ids[:2], ids]):
+        reports = [Report(day(number), columns(10 * number + n), m) for n, m in enumerate(some)]
+        receipts = record_each(database, [Observation("pricing", one, "test") for one in reports])
+        counts.append(len(sent))
+    assert counts[1] == 2 * counts[0]
+    assert [one.version for one in receipts] == list(range(4, 10))
+    for report in reports:
+        found = reading.stored_day(database, "pricing", report.market, report.day)
+        assert (found.version, found.trajectory["reward"]) == (9, list(report.columns["reward"]))
+        stored, rebuilt = stored_and_rebuilt(database_url, market=report.market)
+        assert (stored.flat() == rebuilt.flat()).all()
+
+
 @pytest.mark.parametrize(
     ("odd", "error"),
     [

@@ -1,16 +1,14 @@
 """Storing observed days and history, and correcting them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import UTC, date, datetime
-from typing import NamedTuple
 
-from dayflip.errors import DayflipError, UnavailableError
-from dayflip.experiments import stored
+from dayflip.errors import UnavailableError
+from dayflip.experiments import stored, together
 from dayflip.experiments.records import Receipt
 from dayflip.experiments.rules import corrections
 from dayflip.experiments.rules.observing import MAX_VALUES, Batch, Kind, Report
-from dayflip.experiments.state import Change
+from dayflip.experiments.together import Observation
 from dayflip.storage.database import Database
 
 __all__ = ["MAX_VALUES", "Kind", "Observation", "Report", "record", "record_each"]
@@ -46,18 +44,10 @@ def record(
             store.connection.rollback()
 
 
-class Observation(NamedTuple):
-    """One call to /observe that does not ask to revise."""
-
-    experiment: str
-    report: Report
-    actor: str
-
-
 def record_each(database: Database, calls: Sequence[Observation]) -> list[Receipt | Exception]:
     """Store unrelated observations in one commit, or one by one if any is refused or a repeat."""
-    if len(calls) > 1 and (receipts := _record_together(database, calls)):
-        return [receipts[index] for index in range(len(calls))]
+    if len(calls) > 1 and (receipts := together.record(database, calls)):
+        return [*receipts]
     outcomes: list[Receipt | Exception] = []
     for name, report, actor in calls:
         try:
@@ -68,23 +58,6 @@ def record_each(database: Database, calls: Sequence[Observation]) -> list[Receip
         except Exception as error:
             outcomes.append(error)
     return outcomes
-
-
-def _record_together(database: Database, calls: Sequence[Observation]) -> dict[int, Receipt]:
-    """Empty, with nothing stored, unless every call is a change."""
-    receipts, now = {}, datetime.now(UTC)
-    with database.write() as connection:
-        # In order of name, so that two workers cannot each hold a lock that the other needs.
-        for index, call in sorted(enumerate(calls), key=lambda pair: pair[1].experiment):
-            batch, change = Batch([call.report], "observed", False, now), Change()
-            with suppress(DayflipError):
-                store = stored.lock(connection, call.experiment)
-                change = batch.check(store)
-            if not change:
-                connection.rollback()
-                return {}
-            receipts[index] = batch.receipt(store.save(change, call.actor))
-    return receipts
 
 
 def set_excluded(

@@ -98,8 +98,11 @@ class Stored:
     experiment: Experiment
 
     def markets(self, ids: Collection[str]) -> dict[str, MarketState]:
+        return self.markets_from(queries.markets_of(self.connection, self.experiment.id, ids))
+
+    def markets_from(self, rows: Iterable[Sequence[Any]]) -> dict[str, MarketState]:
         config, found = self.experiment.config, {}
-        for _, market, flat, *rest in queries.markets_of(self.connection, config.id, ids):
+        for _, market, flat, *rest in rows:
             if flat is None:
                 learned = RunningStatistics.empty(config)
             else:
@@ -113,14 +116,15 @@ class Stored:
     def days(
         self, ids: Collection[str], first: date = date.min, last: date = date.max
     ) -> dict[Place, Day]:
-        rows = queries.days_of(self.connection, self.experiment.id, ids, first, last)
-        return {(day.market, day.day): day for day in self._days_from(rows)}
+        return self.days_from(
+            queries.days_of(self.connection, self.experiment.id, ids, first, last)
+        )
 
     def unobserved(self) -> list[Day]:
-        return list(self._days_from(queries.unobserved(self.connection, self.experiment.id)))
+        return [*self.days_from(queries.unobserved(self.connection, self.experiment.id)).values()]
 
-    def _days_from(self, rows: Iterable[Row]) -> Iterator[Day]:
-        layouts = self.experiment.layouts
+    def days_from(self, rows: Iterable[Sequence[Any]]) -> dict[Place, Day]:
+        layouts, found = self.experiment.layouts, {}
         for row in rows:
             market, day, actions, probabilities, paired, sigmas, values, state, withdrawn = row[:9]
             ran, excluded, revisions, cut_at, dropped, arrival, premature, layout, sent = row[9:]
@@ -131,7 +135,7 @@ class Stored:
                 draw = Draw(tuple(actions), _numbers(probabilities), paired, sigma, *arrays)
             if sent is not None:
                 trajectory = rearranged(unpack(sent, layouts[layout]), layouts[layout], layouts[-1])
-            yield Day(
+            found[market, day] = Day(
                 market,
                 day,
                 None if withdrawn else draw,
@@ -145,6 +149,7 @@ class Stored:
                 premature,
                 draw if withdrawn else None,
             )
+        return found
 
     def save(self, change: Change, actor: str) -> Experiment:
         """Write a change to a locked experiment, and give the experiment as it leaves it."""
@@ -154,7 +159,12 @@ class Stored:
             queries.update(connection, tables.experiments, [experiment_row(after)])
             for removed in before.config.clocks.keys() - after.config.clocks:
                 queries.erase(connection, before.id, removed)
-        now = datetime.now(UTC)
+        queries.write(connection, self.writes(change, actor))
+        return after
+
+    def writes(self, change: Change, actor: str) -> queries.Writes:
+        """All of a change but the experiment's own row. Rows are made as they are written."""
+        after, now = change.applied_to(self.experiment), datetime.now(UTC)
         # A correction is no sign that the experiment is still running beside newer ones.
         active = {
             d.market
@@ -165,21 +175,22 @@ class Stored:
             market_row(after, state._replace(changed_at=now) if market in active else state)
             for market, state in change.markets.items()
         ]
-        queries.upsert(connection, tables.markets, markets)
         whole: list[Day] = []
         reported: list[Day] = []
         for day in change.days.values():
             # A narrow update holds the lock for a third as long.
             narrow = change.values_only and (day.draw or day.revisions)
             (reported if narrow else whole).append(day)
-        queries.upsert(connection, tables.days, map(self._row, whole))
-        queries.update(connection, tables.days, map(self._reported, reported))
         stamp = {"replaced_at": now, "replaced_by": actor}
         old = (self._values(day) | stamp | {"number": day.revisions} for day in change.replaced)
-        queries.insert(connection, tables.revisions, old)
-        common = {"at": now, "actor": actor, "experiment": before.id}
-        queries.insert(connection, tables.audit, [common | one._asdict() for one in change.entries])
-        return after
+        common = {"at": now, "actor": actor, "experiment": after.id}
+        return {
+            (queries.upsert, tables.markets): markets,
+            (queries.upsert, tables.days): map(self._row, whole),
+            (queries.update, tables.days): map(self._reported, reported),
+            (queries.insert, tables.revisions): old,
+            (queries.insert, tables.audit): [common | one._asdict() for one in change.entries],
+        }
 
     def _values(self, day: Day) -> dict[str, Any]:
         return {
@@ -223,16 +234,19 @@ def reading(database: Database, name: str) -> Iterator[Stored]:
         yield Stored(connection, find(connection, name))
 
 
-def lock(connection: Connection, name: str) -> Stored:
-    """Hold the experiment against other writers. Its version goes up, so save or roll back."""
-    raised = _found(name, queries.next_version(connection, name))
-    return Stored(connection, replace(raised, version=raised.version - 1))
+def lock_all(connection: Connection, names: Sequence[str]) -> dict[str, Experiment]:
+    """Hold these against other writers. Save a change for each of `names`, or else roll back."""
+    rows = queries.next_versions(connection, names)
+    raised = {name: _found(name, rows.get(name)) for name in set(names)}
+    return {
+        name: replace(one, version=one.version - names.count(name)) for name, one in raised.items()
+    }
 
 
 @contextmanager
 def changing(database: Database, name: str) -> Iterator[Stored]:
     with database.write() as connection:
-        yield lock(connection, name)
+        yield Stored(connection, lock_all(connection, [name])[name])
 
 
 def conclude(store: Stored, change: Change, actor: str) -> Experiment:

@@ -1,9 +1,9 @@
 """Every query. Those of the daily loop are built once, since building costs more than running."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime
 from functools import cache
-from itertools import islice
+from itertools import chain, count, islice
 from typing import Any
 
 import sqlalchemy as sa
@@ -22,13 +22,22 @@ from dayflip.storage.tables import (
 )
 
 Row = sa.Row[*tuple[Any, ...]]
+Select = sa.Select[*tuple[Any, ...]]
 Values = Mapping[str, Any]
+Write = Callable[[sa.Connection, sa.Table, Iterable[Values]], None]
+Writes = Mapping[tuple[Write, sa.Table], Iterable[Values]]
+DayKey = tuple[str, str, date]
+"""An experiment, a market and a date."""
 
+MARKET_COLUMNS = len(markets.c)
 ROWS_AT_ONCE = 200
 """Many more would outlive young garbage collections and bring on full ones, under the lock."""
 
+_DAY_COLUMNS = list(days.c)[1:]
+_DAYS_WITH_MARKETS = sa.select(markets, *_DAY_COLUMNS).join(days).execution_options(binary=True)
+_EXPERIMENTS = experiments.select()
 _IS_EXPERIMENT = experiments.c.id == bindparam("experiment")
-_EXPERIMENT = experiments.select().where(_IS_EXPERIMENT)
+_EXPERIMENT = _EXPERIMENTS.where(_IS_EXPERIMENT)
 _NEXT_VERSION = experiments.update().where(_IS_EXPERIMENT).values(version=experiments.c.version + 1)
 
 
@@ -46,6 +55,12 @@ def update(connection: sa.Connection, table: sa.Table, rows: Iterable[Values]) -
 def upsert(connection: sa.Connection, table: sa.Table, rows: Iterable[Values]) -> None:
     """Each of `rows` is whole, and replaces any that has its primary key."""
     _execute(connection, _replacing(table, connection.dialect.name), rows)
+
+
+def write(connection: sa.Connection, *changes: Writes) -> None:
+    """`changes` have the same keys, and the rows under each key share a statement."""
+    for how, table in changes[0]:
+        how(connection, table, chain.from_iterable(one[how, table] for one in changes))
 
 
 def _execute(connection: sa.Connection, statement: sa.Executable, rows: Iterable[Values]) -> None:
@@ -75,11 +90,36 @@ def experiment_versions(connection: sa.Connection) -> dict[str, int]:
     return dict(rows)
 
 
-def next_version(connection: sa.Connection, name: str) -> Row | None:
-    """Bump the version, which also locks the experiment against every other writer."""
-    # Two statements, since SQLite has RETURNING only from 3.35.
-    connection.execute(_NEXT_VERSION, {"experiment": name})
-    return experiment(connection, name)
+def next_versions(connection: sa.Connection, names: Sequence[str]) -> dict[str, Row]:
+    """Bump a version for each of `names`, which also locks them against every other writer."""
+    # In order of name, so that two workers cannot each hold a lock that the other needs.
+    connection.execute(_NEXT_VERSION, [{"experiment": name} for name in sorted(names)])
+    # A second statement, since SQLite has RETURNING only from 3.35.
+    keys = [(name,) for name in set(names)]
+    return {row.id: row for row in _rows_by_key(connection, _EXPERIMENTS, experiments, keys)}
+
+
+def days_with_markets(connection: sa.Connection, keys: Sequence[DayKey]) -> dict[DayKey, Row]:
+    """Each row has the columns of `markets_of`, and then those of `days_of`."""
+    rows = _rows_by_key(connection, _DAYS_WITH_MARKETS, days, keys)
+    return {(row.experiment, row.market, row.day): row for row in rows}
+
+
+def _rows_by_key(
+    connection: sa.Connection, query: Select, table: sa.Table, keys: Sequence[tuple[Any, ...]]
+) -> Sequence[Row]:
+    bound = {f"_{index}": value for index, value in enumerate(chain.from_iterable(keys))}
+    return connection.execute(_any_of(query, table, len(keys)), bound).all()
+
+
+@cache
+def _any_of(query: Select, table: sa.Table, keys: int) -> Select:
+    # Not a tuple IN a list, for which SQLite reads the whole table.
+    names = (f"_{index}" for index in count())
+    each = [
+        sa.and_(*(one == bindparam(next(names)) for one in table.primary_key)) for _ in range(keys)
+    ]
+    return query.where(sa.or_(*each))
 
 
 def experiment_page(
@@ -134,14 +174,14 @@ def _in_markets(table: sa.Table, one: bool) -> sa.ColumnElement[bool]:
 
 
 @cache
-def _markets(one: bool) -> sa.Select[*tuple[Any, ...]]:
+def _markets(one: bool) -> Select:
     return markets.select().where(_in_markets(markets, one)).execution_options(binary=True)
 
 
 @cache
-def _days(one: bool) -> sa.Select[*tuple[Any, ...]]:
+def _days(one: bool) -> Select:
     span = days.c.day.between(bindparam("first"), bindparam("last"))
-    chosen = sa.select(*list(days.c)[1:]).where(_in_markets(days, one), span)
+    chosen = sa.select(*_DAY_COLUMNS).where(_in_markets(days, one), span)
     return chosen.execution_options(binary=True)
 
 
@@ -152,7 +192,7 @@ def market_versions(connection: sa.Connection, name: str) -> dict[str, int]:
 
 def unobserved(connection: sa.Connection, name: str) -> Sequence[Row]:
     """The assigned days that have no observation, with the columns of `days_of`."""
-    chosen = sa.select(*list(days.c)[1:]).filter_by(experiment=name, withdrawn=False, arrival=None)
+    chosen = sa.select(*_DAY_COLUMNS).filter_by(experiment=name, withdrawn=False, arrival=None)
     return connection.execute(chosen.where(days.c.actions.is_not(None))).all()
 
 
@@ -211,8 +251,8 @@ def limited_to(column: sa.Column[str], among: Collection[str] | None) -> sa.Colu
 
 
 def page_of(
-    connection: sa.Connection, query: sa.Select[*tuple[Any, ...]], offset: int, limit: int
+    connection: sa.Connection, query: Select, offset: int, limit: int
 ) -> tuple[Sequence[Row], int]:
-    count = sa.select(sa.func.count()).select_from(query.order_by(None).subquery())
+    total = sa.select(sa.func.count()).select_from(query.order_by(None).subquery())
     rows = connection.execute(query.offset(offset).limit(limit)).all()
-    return rows, connection.execute(count).scalar_one()
+    return rows, connection.execute(total).scalar_one()
