@@ -60,8 +60,8 @@ def _duration(value: Any) -> str:
 def _share(value: Any) -> Any:
     """A bare 2 is refused: it is more likely meant as 2% than as 200%.
 
-    >>> _share("2%"), _share("0.02")
-    (0.02, 0.02)
+    >>> _share("99.9%"), _share("0.02")
+    (0.999, 0.02)
     """
     if not isinstance(value, str | Real):
         return value
@@ -71,7 +71,8 @@ def _share(value: Any) -> Any:
     except ValueError:
         raise ValueError("write a share such as 2% or 0.02") from None
     if text.endswith("%"):
-        return number / 100
+        # Rounded, or 99.9% would lie above a limit of 0.999.
+        return round(number / 100, 15)
     if 1 <= abs(number) < math.inf:
         raise ValueError(f"write {number:g}% or {number / 100:g}")
     return number

@@ -7,8 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Literal
 
 from dayflip.experiments.assignments import Assignment, ScheduledPeriod
-
-DAY_SECONDS = 86_400
+from dayflip.zones import DAY_SECONDS
 
 
 class TodaysArm(Assignment):

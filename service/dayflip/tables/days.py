@@ -23,6 +23,11 @@ from dayflip.tables.table import Table
 from dayflip.tables.timestamps import read_timestamps
 from dayflip.tables.zones import in_zone, is_local
 
+FEWEST_GAPS = 8
+"""Among fewer rows, wide gaps may be no more than missing steps."""
+WIDEST_GAP = 1.5
+"""In steps. If all rows are further apart, each is a total over several steps."""
+
 
 class Days(NamedTuple):
     series: dict[str, dict[date, Floats]]
@@ -99,12 +104,16 @@ def cut_days(
     return Days(series, cutter.arms, reading)
 
 
-def _sources(table: Table, setup: Setup, renamed: Mapping[str, str]) -> dict[str, str]:
+def check_renamed(setup: Setup, renamed: Mapping[str, str]) -> None:
     if strange := [name for name in renamed if name not in setup.columns]:
         raise InvalidError(
             f"The experiment has no column {strange[0]!r}, only {listed([*setup.columns], 40)}.",
             "column",
         )
+
+
+def _sources(table: Table, setup: Setup, renamed: Mapping[str, str]) -> dict[str, str]:
+    check_renamed(setup, renamed)
     if not renamed.get(setup.reward, setup.reward in table):
         raise InvalidError(
             f"The file has no column {setup.reward!r}. Set the option reward to one of:"
@@ -119,10 +128,9 @@ def _check_spacing(setup: Setup, times: pl.Series) -> None:
     """Totals over longer periods must not pass for single steps with gaps between them."""
     gaps = np.diff(np.unique(times.dt.epoch("s").to_numpy())) / 60
     dates_only = (times == times.dt.truncate("1d")).all()
-    # Among a few rows, wide gaps may be no more than missing steps.
-    apart = MINUTES_A_DAY if dates_only else gaps.min() if len(gaps) >= 8 else 0
+    apart = MINUTES_A_DAY if dates_only else gaps.min() if len(gaps) >= FEWEST_GAPS else 0
     step = next(iter(setup.clocks.values())).step_minutes
-    if setup.steps > 1 and apart > 1.5 * step:
+    if setup.steps > 1 and apart > WIDEST_GAP * step:
         raise InvalidError(
             f"The rows are {apart:g} minutes apart, but a step is {step:g} minutes. Set the option"
             " hour if a column holds it, or use an experiment of fewer steps.",

@@ -26,6 +26,11 @@ from dayflip.tables.zones import in_zone, is_local, wall_clock
 
 UNNAMED = re.compile(r"column \d+|Unnamed: \d+|__index_level_\d+__|index|\.\.\.1")
 """What a frame's row numbers are called once they have been saved."""
+MOSTLY_DISTINCT, NEARLY_DISTINCT = 0.9, 0.99
+"""Shares of the rows. One market's times are mostly distinct, whatever duplicates it has; a column
+of markets makes nearly all of them so."""
+OPEN_SHARE = 0.1
+"""A time of day with under this share of the busiest time's rows lies outside the opening hours."""
 
 
 class History(NamedTuple):
@@ -150,7 +155,7 @@ def _market_column(
     if options.market_column:
         return table.find(options.market_column)
     named = find_market_column(table, free, [options.market] if options.market else [])
-    if named or times.n_unique() > 0.9 * len(times):
+    if named or times.n_unique() > MOSTLY_DISTINCT * len(times):
         return named
     candidates = [
         name
@@ -158,7 +163,7 @@ def _market_column(
         if table.holds_text(name)
         and (labels := table.text(name)).n_unique() <= MAX_MARKETS
         and labels.str.contains(r"^\p{L}").all()
-        and pl.DataFrame({"t": times, "m": labels}).n_unique() > 0.99 * len(times)
+        and pl.DataFrame({"t": times, "m": labels}).n_unique() > NEARLY_DISTINCT * len(times)
     ]
     return candidates[0] if len(candidates) == 1 else None
 
@@ -175,7 +180,7 @@ def _steps(times: pl.Series, zone: str, options: HistoryOptions) -> dict[str, An
     if options.steps or step == MINUTES_A_DAY:
         return {"steps": options.steps or 1, "day_starts_at": options.day_starts_at or "00:00"}
     used, counts = np.unique(minutes % MINUTES_A_DAY, return_counts=True)
-    used = used[counts > 0.1 * counts.max()]
+    used = used[counts > OPEN_SHARE * counts.max()]
     if options.day_starts_at:
         opening = 60 * int(options.day_starts_at[:2]) + int(options.day_starts_at[3:])
     else:

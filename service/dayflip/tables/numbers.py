@@ -5,6 +5,7 @@ from collections.abc import Callable
 import polars as pl
 
 from dayflip.tables.cells import Refuse
+from dayflip.zones import DAY_SECONDS
 
 NO_NUMBER = ["", "-", "–", "—", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"]
 FLAGS = dict.fromkeys(["y", "yes", "t", "true"], "1") | dict.fromkeys(
@@ -80,7 +81,7 @@ def read_durations(text: pl.Series, refuse: Refuse) -> pl.Series:
     sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
     clock = 3600 * part("hours") + 60 * part("minutes") + part("seconds")
     parts = words.str.extract_groups(pattern).struct.unnest()
-    seconds = parts.select(86_400 * part("days") + sign * clock).to_series()
+    seconds = parts.select(DAY_SECONDS * part("days") + sign * clock).to_series()
     return seconds.set(words.is_null(), None)
 
 

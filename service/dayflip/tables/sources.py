@@ -22,7 +22,7 @@ from dayflip.design.setup import Setup
 from dayflip.errors import InvalidError, listed
 from dayflip.stats.arrays import Floats
 from dayflip.tables.arms import NO_ARM, NO_COLUMN
-from dayflip.tables.days import Days, cut_days
+from dayflip.tables.days import Days, check_renamed, cut_days
 from dayflip.tables.events.covariates import covariate_source, covariates_for
 from dayflip.tables.events.grid import tick_for
 from dayflip.tables.events.source import Source
@@ -205,11 +205,7 @@ def definitions(
     source: Source, setup: Setup, events: Events, renamed: Mapping[str, str]
 ) -> dict[str, Event]:
     """How each of the experiment's columns is made. State and covariates need no definition."""
-    if strange := [name for name in renamed if name not in setup.columns]:
-        raise InvalidError(
-            f"The experiment has no column {strange[0]!r}, only {listed([*setup.columns], 40)}.",
-            "column",
-        )
+    check_renamed(setup, renamed)
     levels = [*setup.state, *setup.covariates]
     own = {
         name: events[other]
