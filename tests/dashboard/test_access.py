@@ -82,6 +82,7 @@ def test_a_form_outlives_the_key_that_it_was_begun_with(page, server):
     button(page, "Create experiment").click()
     expect(page.locator(".callout")).to_contain_text("revoked")
     sign_in(page, second)
+    expect(page.get_by_label("Name")).to_have_value("kept")
     expect(page.locator(".problem")).to_have_count(0)
     button(page, "Create experiment").click()
     expect(page.locator("h1")).to_have_text("kept")

@@ -18,6 +18,9 @@ export class Problem extends Error {
   }
 }
 
+/** The key was refused. The sign-in page says why, so the page that asked need not. */
+export class SignedOut extends Problem {}
+
 export const pathOf = (id) => `experiments/${encodeURIComponent(id)}`;
 
 /** A query string without the null values; a list repeats its name, and an object is JSON. */
@@ -46,11 +49,12 @@ export async function request(path, { query = {}, body, method, signal, token } 
   }
   if (reply.ok) return reply;
   const problem = await reply.json().catch(() => ({}));
+  const detail = problem.detail ?? `The server answered ${reply.status}.`;
   // Of several calls refused together, only the first still finds its key in use.
   if (reply.status === 401 && !token && bearer === key.get()) {
-    dispatchEvent(new CustomEvent("unauthorized", { detail: problem.detail }));
+    dispatchEvent(new CustomEvent("unauthorized", { detail }));
+    throw new SignedOut(detail);
   }
-  const detail = problem.detail ?? `The server answered ${reply.status}.`;
   throw new Problem(detail, problem.field, reply.status >= 500);
 }
 

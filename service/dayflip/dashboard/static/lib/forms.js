@@ -1,5 +1,6 @@
 // Sending a form, and showing what was wrong with it.
 
+import { SignedOut } from "./api.js";
 import { h } from "./dom.js";
 import { explain } from "./faults.js";
 import { field, fieldsOf, newId, valuesOf } from "./fields.js";
@@ -41,7 +42,7 @@ export function form(submit, children, buttons, { waiting = "Working…", delibe
     try {
       await submit(valuesOf(element), event.submitter);
     } catch (error) {
-      complain(explain(element, error));
+      if (!(error instanceof SignedOut)) complain(explain(element, error));
     }
     progress.replaceChildren();
   }
