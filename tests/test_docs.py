@@ -24,7 +24,10 @@ def test_examples_run(page, server, tmp_path):
         code if language == "python" else f"_run(['bash', '-euo', 'pipefail', '-c', {code!r}])"
         for language, code in examples(page)
     )
+    # The manual's plain `curl` shows a reader the text of an error. Here an error must fail.
+    (tmp_path / ".curlrc").write_text("fail\nsilent\nshow-error\n")
     environment = os.environ | {
+        "CURL_HOME": str(tmp_path),
         "DAYFLIP_URL": server.url,
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
     }
