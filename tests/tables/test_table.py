@@ -220,3 +220,16 @@ def test_some_rows_keep_their_numbers_and_cells():
     np.testing.assert_array_equal(part.numbers("a"), [1.125, np.nan])
     with pytest.raises(InvalidError, match="Row 105"):
         part.numbers("b")
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        (b"# SELECT a, b, c FROM t\n\nday,sales\n2026-01-01,1\n2026-01-02,2\n", [4, 5]),
+        (b"# day,sales\n2026-01-01,1\n2026-01-02,2\n", [2, 3]),
+        (b"day,sales\n2026-01-01,1\nday,sales\n2026-01-02,2\n", [2, 4]),
+    ],
+)
+def test_comments_and_repeated_headers_are_not_data(content, rows):
+    table = read_table(content)
+    assert (table.numbers("sales").tolist(), table.row_numbers().to_list()) == ([1, 2], rows)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 import polars as pl
 
@@ -19,7 +20,15 @@ def count_names(top: Sequence[Row]) -> list[int]:
     # pandas leaves the first column, its index, without a name.
     if top and len(top[0]) > 1 and not top[0][0] and all(top[0][1:]):
         counts[0] += 1
+    # Comments may have any number of commas. With no names below them, the last is the header.
+    comments = len(list(takewhile(_is_comment, top)))
+    if comments < len(top) and counts[comments] == sum(map(bool, top[comments])) > 1:
+        counts[:comments] = [0] * comments
     return counts
+
+
+def _is_comment(row: Row) -> bool:
+    return not any(row) or (row[0] or "").startswith("# ")
 
 
 def header_index(top: Sequence[Row]) -> int:
@@ -35,10 +44,14 @@ def under_header(
 ) -> tuple[list[str], pl.DataFrame, pl.Series]:
     """The names, cells and row numbers, without the empty rows and columns that sheets leave."""
     body = body.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
-    filled = body.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    body, rows = body.filter(filled), filled.arg_true() + header + 2
     names = [(title or "").strip() for title in titles]
     last = max(index for index, name in enumerate(names) if name)
+    filled = body.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    # Files that were joined end to end repeat their header.
+    if last and all(kind == pl.String for kind in body.dtypes):
+        same = (pl.nth(index).eq_missing(name) for index, name in enumerate(names) if name)
+        filled &= ~body.select(pl.all_horizontal(same)).to_series()
+    body, rows = body.filter(filled), filled.arg_true() + header + 2
     kept = {}
     for index, (name, column) in enumerate(zip(names, body.iter_columns(), strict=True)):
         values = column.is_not_null()
