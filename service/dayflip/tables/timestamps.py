@@ -1,11 +1,13 @@
 """When each row of a table happened: which columns say so, and by which clock."""
 
+import re
 from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from dayflip.errors import InvalidError, listed
 from dayflip.tables.dates import read_clocks, read_stamps, spells_dates
@@ -33,10 +35,7 @@ SPREADSHEET_1970 = 25569
 UNIX_DIGITS = range(9, 20)
 COMPACT_FORMATS = {8: "000000", 10: "0000", 12: "00", 14: ""}
 """By its number of digits, what makes 20260513 or 2026051309 up to YYYYMMDDHHMMSS."""
-# What warehouses write. Polars reads these ten times faster than the general reader does.
-ISO_FORMATS = [
-    f"%Y-%m-%d{joint}%H:%M:%S%.f{zone}" for joint in " T" for zone in ("", " UTC", "%#z")
-]
+# What warehouses write. Arrow reads it many times faster than the general reader does.
 ISO_SHAPE = r"^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?( UTC|Z|[+-]\d\d(:?\d\d)?)?$"
 
 
@@ -139,14 +138,17 @@ def _timestamps(table: Table, name: str, zones: list[str]) -> pl.Series:
 def _from_iso(column: pl.Series) -> pl.Series | None:
     if column.dtype != pl.String or not column.str.contains(ISO_SHAPE).all(ignore_nulls=False):
         return None
-    for format_ in ISO_FORMATS:
-        for part in (column.head(1), column):
-            times = part.str.to_datetime(format_, time_unit="us", strict=False)
-            if times.has_nulls():
-                break
-        else:
-            return times.cast(INSTANT) if format_.endswith("UTC") else times
-    return None
+    first = column[0]
+    if first.endswith(" UTC"):
+        column = column.str.replace(" UTC", "Z", literal=True)
+    if re.search(r"\.\d{7}", first):
+        # Arrow refuses digits past the microsecond.
+        column = column.str.replace(r"(\.\d{6})\d+", "$1")
+    zone = None if re.search(r":\d\d:\d\d(\.\d+)?$", first) else "UTC"
+    try:
+        return pl.Series(column.name, column.to_arrow().cast(pa.timestamp("us", zone)))
+    except pa.ArrowInvalid:
+        return None
 
 
 def _from_numbers(column: pl.Series) -> pl.Series:
