@@ -6,12 +6,13 @@ from typing import Annotated, Literal
 from fastapi import Query, Request, Response
 from pydantic import Field
 
+from dayflip.api import jobs
 from dayflip.api.files import within_limits
 from dayflip.api.routing import Reader, Service, new_router, open_to_limited_keys
-from dayflip.api.uploads import TABLES_BODY, Upload, uploaded
+from dayflip.api.uploads import TABLES_BODY, uploaded
 from dayflip.standalone.options import Options
 from dayflip.standalone.result import FinishedTest
-from dayflip.tables.layout import MAX_CELLS, MAX_UPLOAD
+from dayflip.tables.layout import MAX_UPLOAD
 
 MEDIA_TYPES = {"json": "application/json", "html": "text/html"}
 
@@ -34,12 +35,7 @@ async def analyze(
     query: Annotated[AnalyzeQuery, Query()], request: Request, service: Service, caller: Reader
 ) -> Response:
     """The result of a finished test whose arms were assigned elsewhere. Nothing is stored."""
-    content = await within_limits(service, partial(_analyze, await uploaded(request), query))
+    options = Options.model_construct(query.model_fields_set - {"format"}, **dict(query))
+    job = partial(jobs.analyze, *await uploaded(request), options, html=query.format == "html")
+    content = await within_limits(service, job)
     return Response(content, media_type=MEDIA_TYPES[query.format])
-
-
-def _analyze(upload: Upload, query: AnalyzeQuery) -> str:
-    from dayflip.standalone.analyze import analyze_table
-
-    result = analyze_table(upload.file, query, upload.covariate_table, max_cells=MAX_CELLS)
-    return result.to_html() if query.format == "html" else result.model_dump_json()

@@ -1,32 +1,29 @@
 """Uploads and exports. They run in another process, so they hold up no other route."""
 
-import os
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from tempfile import TemporaryDirectory
+from typing import Annotated, TypeVar
 from urllib.parse import quote
 
-from anyio import BrokenWorkerProcess
-from fastapi import Query, Request, Response
+from fastapi import Depends, Query, Request, Response
+from fastapi.responses import FileResponse
 
+from dayflip.api import jobs
+from dayflip.api.pools import ProcessDiedError
 from dayflip.api.problems import declares
 from dayflip.api.routing import ExperimentId, Reader, Service, Writer, new_router
 from dayflip.api.service import ExperimentService
-from dayflip.api.uploads import TABLES_BODY, uploaded
-from dayflip.errors import ConflictError, NotFoundError, TooLargeError, UnavailableError
+from dayflip.api.uploads import BINARY, TABLES_BODY, uploaded
+from dayflip.errors import ConflictError, NotFoundError, TooLargeError
 from dayflip.experiments.records import Imported
 from dayflip.storage.database import Database
 from dayflip.tables.layout import MAX_UPLOAD, ExportOptions, ImportOptions
 
 T = TypeVar("T")
 
-MAX_MEMORY_GIB = 3
-MAX_CPU_SECONDS = 180
 MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
-BINARY = {"schema": {"type": "string", "format": "binary"}}
 
 router = new_router("files")
 router.responses |= declares(NotFoundError, ConflictError)
@@ -46,86 +43,51 @@ async def import_days(
     """
     await service.experiment(name)
     file, covariates = await uploaded(request)
-    job = partial(_import, _opener(service), name, file, options, caller.name, covariates)
+    job = partial(jobs.import_days, _opener(service), name, file, options, caller.name, covariates)
     imported = await within_limits(service, job)
     # The write was another process's, so this worker has yet to see it.
     await service.experiment(name, imported.version)
     return imported
 
 
+def _scratch_file() -> Iterator[Path]:
+    """It lasts until the reply has been sent."""
+    with TemporaryDirectory(prefix="dayflip-") as folder:
+        yield Path(folder, "export")
+
+
 @router.get(
     "/experiments/{id}/export",
     response_class=Response,
-    responses={200: {"content": dict.fromkeys(MEDIA_TYPES.values(), BINARY)}},
+    responses={200: {"content": {kind: {"schema": BINARY} for kind in MEDIA_TYPES.values()}}},
 )
 async def export_days(
-    name: ExperimentId, options: Annotated[ExportOptions, Query()], service: Service, caller: Reader
+    name: ExperimentId,
+    options: Annotated[ExportOptions, Query()],
+    service: Service,
+    caller: Reader,
+    file: Annotated[Path, Depends(_scratch_file)],
 ) -> Response:
     """The ledger, its periods, or the trajectories in the form that an import reads."""
     await service.experiment(name)
-    content = await within_limits(service, partial(_export, _opener(service), name, options))
+    # Through a file, since copying a large export in memory would pause /assign.
+    await within_limits(service, partial(jobs.export_days, _opener(service), name, options, file))
     filename = quote(f"{name}-{options.what}.{options.format}", safe="")
     headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{filename}"}
-    return Response(content, headers=headers, media_type=MEDIA_TYPES[options.format])
+    return FileResponse(file, headers=headers, media_type=MEDIA_TYPES[options.format])
 
 
 async def within_limits(service: ExperimentService, job: Callable[[], T]) -> T:
     """A file's own account of its size may be false, so the process that unpacks it is capped."""
     try:
-        return await service.heavy.run(_capped, job)
-    except (MemoryError, UnavailableError) as error:
-        if not isinstance(error.__cause__, BrokenWorkerProcess) and type(error) is UnavailableError:
-            raise
+        return await service.heavy.run(jobs.capped, job)
+    except (MemoryError, ProcessDiedError) as error:
         raise TooLargeError(
-            f"The file needs over {MAX_MEMORY_GIB} GiB of memory or {MAX_CPU_SECONDS} s of work."
-            " Take it in parts, by date or by market."
+            f"The file needs over {jobs.MAX_MEMORY_GIB} GiB of memory or {jobs.MAX_CPU_SECONDS} s"
+            " of work. Take it in parts, by date or by market."
         ) from error
-
-
-def _capped(job: Callable[[], T]) -> T:
-    os.environ.setdefault("POLARS_MAX_THREADS", "2")
-    with _limits():
-        return job()
-
-
-@contextmanager
-def _limits() -> Iterator[None]:
-    if sys.platform != "linux":
-        yield
-        return
-    import resource
-
-    data = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
-    caps = {
-        resource.RLIMIT_DATA: data + MAX_MEMORY_GIB * 2**30,
-        resource.RLIMIT_CPU: int(sum(os.times()[:2])) + MAX_CPU_SECONDS,
-        resource.RLIMIT_CORE: 0,
-    }
-    before = {kind: resource.getrlimit(kind) for kind in caps}
-    for kind, (soft, hard) in before.items():
-        if soft == resource.RLIM_INFINITY or soft > caps[kind]:
-            resource.setrlimit(kind, (caps[kind], hard))
-    try:
-        yield
-    finally:
-        for kind, limits in before.items():
-            resource.setrlimit(kind, limits)
 
 
 def _opener(service: ExperimentService) -> Callable[[], Database]:
     url = service.database.engine.url.render_as_string(hide_password=False)
     return partial(Database, url, service.database.timeout)
-
-
-def _import(open_database: Callable[[], Database], *arguments: Any) -> Imported:
-    from dayflip.experiments.importing import import_file
-
-    with closing(open_database()) as database:
-        return import_file(database, *arguments)
-
-
-def _export(open_database: Callable[[], Database], name: str, options: ExportOptions) -> bytes:
-    from dayflip.experiments.exporting import export_file
-
-    with closing(open_database()) as database:
-        return export_file(database, name, options)

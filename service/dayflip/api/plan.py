@@ -5,14 +5,12 @@ from typing import Annotated
 
 from fastapi import Query, Request
 
+from dayflip.api import jobs
 from dayflip.api.files import within_limits
 from dayflip.api.routing import Reader, Service, new_router, open_to_limited_keys
-from dayflip.api.uploads import TABLES_BODY, Upload, uploaded
+from dayflip.api.uploads import TABLES_BODY, uploaded
 from dayflip.planning.goal import PlanOptions, PlanReply
-from dayflip.tables.layout import MAX_CELLS, MAX_UPLOAD
-
-MAX_WORK = 350_000
-"""Market-days replayed: a year of ten markets, or a minute or two."""
+from dayflip.tables.layout import MAX_UPLOAD
 
 router = new_router("files")
 
@@ -26,12 +24,4 @@ async def plan(
 
     A year of one market takes about 15 seconds. In a URL, a lift of 3% is `0.03` or `3%25`.
     """
-    return await within_limits(service, partial(_plan, await uploaded(request), query))
-
-
-def _plan(upload: Upload, query: PlanOptions) -> PlanReply:
-    from dayflip.planning.source import plan_source
-    from dayflip.tables.sources import Source
-
-    source = Source(upload.file, query, max_cells=MAX_CELLS)
-    return plan_source(source, query, upload.covariate_table, max_work=MAX_WORK)
+    return await within_limits(service, partial(jobs.plan, *await uploaded(request), query))

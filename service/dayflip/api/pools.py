@@ -30,6 +30,10 @@ MAX_WAITING = 2000
 """Jobs in hand in one pool of threads."""
 
 
+class ProcessDiedError(UnavailableError):
+    """In the middle of a job."""
+
+
 def busy() -> UnavailableError:
     return UnavailableError(
         "The server or its database is behind with its work. Send the request again."
@@ -177,7 +181,12 @@ class Processes:
                     self._portal.start_task_soon(in_process, job)
                 )
             except anyio.BrokenWorkerProcess as error:
-                raise UnavailableError(
+                # AnyIO gives words only to a failure to start.
+                if error.args:
+                    raise UnavailableError("The process for this work could not start.") from (
+                        error.__cause__ or error
+                    )
+                raise ProcessDiedError(
                     "The process doing this work died, perhaps for lack of memory."
                 ) from error
         return outcome

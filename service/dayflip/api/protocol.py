@@ -11,6 +11,8 @@ from httptools import HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 FRAMING = b"content-length", b"transfer-encoding"
+SHORT = 64 * 1024
+"""Bytes in a body that is cheaper to copy than to write apart."""
 
 
 class _Parser:
@@ -57,16 +59,19 @@ class _Transport:
         self.is_closing = transport.is_closing
 
     def write(self, data: bytes) -> None:
-        if not self._head and data.startswith(b"HTTP/1.1 200"):
+        if self._head and len(data) < SHORT:
+            data, self._head = self._head + data, b""
+        elif not self._head and data.startswith(b"HTTP/1.1 200"):
             self._head = data
-        else:
-            self._transport.write(self._head + data)
-            self._head = b""
+            return
+        self.flush()
+        self._transport.write(data)
 
     def flush(self) -> None:
-        """For a reply that has no body, as to HEAD."""
+        """For a head whose body is long, or never comes."""
         if self._head and not self.is_closing():
-            self.write(b"")
+            self._transport.write(self._head)
+        self._head = b""
 
     def close(self) -> None:
         self.flush()
