@@ -1,5 +1,7 @@
 """The root command. Each subcommand is the `command` of the module of its name."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from io import TextIOWrapper
@@ -30,6 +32,11 @@ MODULES = {"import": "import_"}
 
 
 class Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Python's last collection, of the libraries' objects, takes up to a third of a command.
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **kwargs)
+
     def main(self, *args: Any, **kwargs: Any) -> Any:
         # A name such as Łódź must not crash a command whose output is cp1252 or ASCII.
         if isinstance(sys.stdout, TextIOWrapper):

@@ -33,13 +33,13 @@ class Readout(Analysis):
         overlaps: Overlaps | None = None,
         amendments: Sequence[Amendment] = (),
     ) -> None:
-        self.days, self.version, self._learned = in_order(setup, days), version, learned
+        days, self.version, self._learned = in_order(setup, days), version, learned
         self._amendments = [one for one in amendments if one.after_launch]
         self._undecided = rhythm is None and setup.period == "auto"
         self._rhythm = rhythm or rhythm_of(setup, "1d" if self._undecided else None)
         panel = Panel.of_days(
             setup,
-            self.days,
+            days,
             rhythm=self._rhythm,
             anchor=anchor,
             now=now or datetime.now(UTC),
@@ -47,6 +47,8 @@ class Readout(Analysis):
             overlaps=overlaps,
         )
         super().__init__(panel)
+        # The panel has the values now, and a second copy would last as long as the analysis.
+        self._days = [day._replace(trajectory=None) for day in days]
 
     def result(self, level: float = 0.95, market: str | None = None) -> Result:
         result = super().result(level, market)
@@ -59,14 +61,14 @@ class Readout(Analysis):
                 "version": self.version,
                 "amendments": self._amendments,
                 "period": None if self._undecided else result.period,
-                "online": online(self.panel, self.days, self.panel.within(market)),
+                "online": online(self.panel, self._days, self.panel.within(market)),
                 "markets": markets,
                 "allocation": markets[0].allocation if len(markets) == 1 else None,
             }
         )
 
     def ledger(self, market: str | None = None) -> Ledger:
-        return Ledger(self.panel, self.days, self._rhythm, self.panel.within(market))
+        return Ledger(self.panel, self._days, self._rhythm, self.panel.within(market))
 
     def _allocation(self, market: str) -> CurrentAllocation:
         setup = self.panel.setup

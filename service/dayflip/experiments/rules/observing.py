@@ -227,6 +227,8 @@ def _outcome(config: Setup, before: Day, after: Day, later: Iterable[str]) -> st
         return "stored"
     if before.ran != after.ran or old.shape != new.shape:
         return "revised"
+    if old.tobytes() == new.tobytes():
+        return "unchanged"
     slack = ROUNDING * np.nan_to_num(abs(old)).max(1, keepdims=True)
     differs = ~((abs(old - new) <= slack) | (np.isnan(old) & np.isnan(new))).all(1)
     if not differs.any():

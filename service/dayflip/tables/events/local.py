@@ -40,7 +40,7 @@ def total_local(parts: Parts, request: Request, layout: Layout, progress: Progre
     with _duckdb() as connection:
         if parts.parquet and (totals := _whole(connection, parts, request, layout, progress)):
             return totals
-        return _merged(_part(connection, part, request, layout) for part in parts.read(progress))
+        return _merged(_in_parts(connection, parts.read(progress), request, layout))
 
 
 @contextmanager
@@ -56,6 +56,15 @@ def _duckdb() -> Iterator[Any]:
             raise InvalidError(f"The file cannot be read as a table: {cause}") from error
         finally:
             connection.disconnect()
+
+
+def _in_parts(
+    connection: Any, tables: Iterator[Table], request: Request, layout: Layout
+) -> Iterator[Totals]:
+    for table in tables:
+        # Stated, so that only the first part is searched for it.
+        layout = layout.model_copy(update={"time": _time_column(table, layout)})
+        yield _part(connection, table, request, layout)
 
 
 def _part(connection: Any, table: Table, request: Request, layout: Layout) -> Totals:
@@ -77,12 +86,16 @@ def _part(connection: Any, table: Table, request: Request, layout: Layout) -> To
     return Totals(frame, instants, table.format, table.columns, stamps.columns, market, notes)
 
 
-def _dated(table: Table, request: Request, layout: Layout) -> tuple[Table, Timestamps, list[str]]:
-    """The rows that have a time. An order that was never completed has none for that moment."""
+def _time_column(table: Table, layout: Layout) -> str:
     try:
-        time = table.find(layout.time) if layout.time else find_time(table)
+        return table.find(layout.time) if layout.time else find_time(table)
     except InvalidError as error:
         raise InvalidError(f"{error.detail} {WHICH_TIME}", "time") from None
+
+
+def _dated(table: Table, request: Request, layout: Layout) -> tuple[Table, Timestamps, list[str]]:
+    """The rows that have a time. An order that was never completed has none for that moment."""
+    time = _time_column(table, layout)
     filled = _read(table, Need(time, "any")).is_not_null()
     if filled.any() and not filled.all():
         table = table.take(np.flatnonzero(filled))
@@ -110,8 +123,8 @@ def _read(table: Table, need: Need) -> pl.Series:
     if not table.holds_text(need.column):
         filled = column.is_not_nan() if column.dtype.is_float() else column.is_not_null()
     else:
-        empty = [*NO_NUMBER, "nat"] if table.format in UNTYPED_FORMATS else [""]
-        filled = ~column.cast(pl.String).str.strip_chars().str.to_lowercase().is_in(empty)
+        empty = map(pl.escape_regex, NO_NUMBER if table.format in UNTYPED_FORMATS else [""])
+        filled = ~column.cast(pl.String).str.contains(rf"(?i)^\s*({'|'.join(empty)})\s*$")
     return filled.set(~filled.fill_null(False), None)
 
 
