@@ -55,6 +55,12 @@ def fill(within, values):
         within.get_by_label(label, exact=True).last.fill(value)
 
 
+def add_metric(page, values):
+    button(page, "Add a metric").click()
+    fill(page, values)
+    page.get_by_label("Better if", exact=True).select_option("lower")
+
+
 def sign_in(page, token):
     page.get_by_label("Key").fill(token)
     page.keyboard.press("Enter")

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from tests.dashboard.pages import (
     MARKETS,
     PHONE,
+    add_metric,
     assert_accessible,
     button,
     confirm,
@@ -111,8 +112,8 @@ def test_a_second_file_and_a_refused_history_follow_the_plan(page, server, tmp_p
     fill(page, {"Covariates": "rain", "Switch every": "1d", "Runs": "10"})
     button(page, "Make the plan").click()
     page.get_by_role("link", name="Create this experiment").click()
-    button(page, "Add a metric").click()
-    fill(page, {"Name": "planned", "Metric": "wait"})
+    fill(page, {"Name": "planned"})
+    add_metric(page, {"Metric": "wait"})
     button(page, "Create experiment").click()
 
     expect(page.locator(".problem")).to_contain_text("'wait'")
@@ -136,8 +137,7 @@ def test_a_past_test_is_analysed(page, server, tmp_path, downloads):
     page.get_by_label("How were the arms assigned?").select_option("independent")
     page.get_by_label("Not at all").check()
     fill(page, {"Arm column": "treat"})
-    button(page, "Add a metric").click()
-    fill(page, {"Metric": "drivers", "Margin, %": "50"})
+    add_metric(page, {"Metric": "drivers", "Margin, %": "50"})
     button(page, "Analyse").click()
     expect(page.locator(".forest .badge")).to_have_text("✓ Holds")
     [asked] = [url for url in page.asked if url.startswith("/analyze?")]

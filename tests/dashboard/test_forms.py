@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from tests.dashboard.pages import (
     PHONE,
+    add_metric,
     assert_accessible,
     button,
     create,
@@ -46,8 +47,9 @@ def test_the_form_leads_to_calls_that_work(page, server):
     page.keyboard.press("Tab")
     expect(page.get_by_label("Its time zone")).to_have_count(3)
     page.get_by_label("Its time zone").nth(1).fill("America/New_York")
-    button(page, "Add a metric").click()
-    fill(page, {"Metric": "wait", "Column": "minutes", "Divided by": "trips", "Margin, %": "1.5"})
+    add_metric(
+        page, {"Metric": "wait", "Column": "minutes", "Divided by": "trips", "Margin, %": "1.5"}
+    )
     page.get_by_text("The data has a row for each order").click()
     button(page, "Add a count, sum or mean").click()
     button(page, "Add a filter").click()
@@ -58,7 +60,7 @@ def test_the_form_leads_to_calls_that_work(page, server):
 
     for text in (
         "trips per requests",
-        "wait (minutes per trips): higher is better; a guardrail with a margin of 1.5%",
+        "wait (minutes per trips): lower is better; a guardrail with a margin of 1.5%",
         "trips: count of rows where status is done, paid",
         "Up to 1 hour",
     ):

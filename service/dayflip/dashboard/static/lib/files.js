@@ -125,6 +125,6 @@ export function readingCard(reading) {
   return card(
     { title: "What was read", about },
     facts(found),
-    table("Markets read", columns, reading.markets, { kind: "tall" }),
+    table("Markets read", columns, reading.markets, { kind: "stacked tall" }),
   );
 }

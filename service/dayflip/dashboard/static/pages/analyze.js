@@ -62,6 +62,7 @@ export function analyzePage(root) {
       field("market", "Market column", "If there are several markets."),
       field("baseline", "Baseline arm", "Needed unless it has a name such as control."),
       field("start", "The test began", "Needed if earlier rows name an arm too.", { type: "date" }),
+      field("end", "It was over by", "Rows from this date on are left out.", { type: "date" }),
       carryoverField(),
     ),
     group(

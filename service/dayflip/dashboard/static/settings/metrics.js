@@ -10,7 +10,11 @@ export const metricsGroup = (...more) =>
         field("id", "Metric", null, { required: true }),
         field("column", "Column", null, { placeholder: "Same name" }),
         field("per", "Divided by"),
-        field("direction", "Better if", null, { options: DIRECTIONS }),
+        // A default would turn a guardrail on waits or cancellations the wrong way round.
+        field("direction", "Better if", null, {
+          options: [["", "Choose…"], ...DIRECTIONS],
+          required: true,
+        }),
         field("margin", "Margin, %", null, percentage(0, 1000)),
       ],
     }),
