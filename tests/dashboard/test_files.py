@@ -23,6 +23,7 @@ from tests.dashboard.pages import (
     without_charts,
 )
 from tests.markets import columns, day
+from tests.servers import wait_until
 
 
 def csv_file(folder, numbers, header="when,reward,drivers", arms=None, name="days.csv"):
@@ -55,7 +56,8 @@ def test_a_file_is_checked_and_imported(page, server, tmp_path):
     assert server.client.ate("pricing").days.history == 0
     button(page, "Import").click()
     expect(page.locator(".sentence")).to_contain_text("Added 40 days")
-    assert server.client.ate("pricing").days.history == 40
+    # Another replica may have stored them, and this one hears of that within a second.
+    wait_until(lambda: server.client.ate("pricing").days.history == 40)
 
     file.set_input_files(csv_file(tmp_path, [-1], "when,<b>x</b>,reward", name="other.csv"))
     expect(page.locator(".sentence")).to_have_count(0)
