@@ -24,6 +24,11 @@ def test_migrate(database_url):
     assert "already at" in run(database_url, "migrate").output
 
 
+def test_listing_keys_makes_no_database(tmp_path):
+    listing = run(f"sqlite:///{tmp_path / 'mistyped.db'}", "keys", "list")
+    assert ("There is no database" in listing.output, list(tmp_path.iterdir())) == (True, [])
+
+
 def test_the_life_of_a_key(any_server):
     url = any_server.database_url
     [key] = run(url, "keys", "create", "Dispatch", "--scope", "write").stdout.splitlines()

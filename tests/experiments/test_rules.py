@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, time, timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from dayflip.errors import ConflictError, DayflipError, InvalidError
@@ -192,6 +193,16 @@ def test_a_withdrawn_day_is_gone_but_cannot_be_drawn_anew():
     with pytest.raises(ConflictError, match="was withdrawn"):
         live.observe(day(300), columns(300))
     assert live.assign(day(300)) == stray != clean.assign(day(300))
+
+
+def test_in_memory_a_day_may_be_written_as_the_client_takes_it():
+    experiment = LocalExperiment(Config(**settings(timezone="America/New_York")))
+    first = experiment.assign(pd.Timestamp(day(0)))
+    assert (first.day, experiment.assign(at=f"{day(1)}T02:00Z")) == (day(0), first)
+    assert experiment.observe(f"{day(1)}T02:00Z", columns(0)).stored == 1
+    assert experiment.observe(np.datetime64(day(0)), columns(0)).unchanged == 1
+    with pytest.raises(InvalidError, match="needs a time zone"):
+        experiment.assign(at=str(day(0)))
 
 
 def test_withdrawing_over_http(any_server):

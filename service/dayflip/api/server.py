@@ -79,7 +79,8 @@ def serve(settings: ServerSettings, host: str, port: int, workers: int) -> None:
     config = http_config(
         Worker(settings), settings, factory=True, host=host, port=port, workers=workers
     )
-    log.info("serving", host=host, port=port, workers=workers, keys=keyed)
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    log.info("serving", url=url, host=host, port=port, workers=workers, keys=keyed)
     if workers == 1:
         uvicorn.Server(config).run()
         return

@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
-from dayflip.cli.file_options import PATIENCE, options_of, parse, server_options
+from dayflip.cli.file_options import options_of, parse, server_options
 from dayflip.client import Client
 from dayflip.client.calls import path_of
+from dayflip.client.days import FILE_SECONDS
 from dayflip.tables.layout import ExportOptions
 
 
@@ -27,7 +28,7 @@ def command(
     options = parse(ExportOptions, {**values, "format": values["format"] or suffix or None})
     if file.is_file() and not force:
         raise click.UsageError(f"{file} exists. Choose another name, or add --force.")
-    with Client(url, key, timeout=PATIENCE) as client:
+    with Client(url, key, timeout=FILE_SECONDS) as client:
         path, query = path_of(experiment, "export"), options.model_dump(exclude_none=True)
         content = client.request("GET", path, params=query).content
     try:

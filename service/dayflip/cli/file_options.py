@@ -21,8 +21,6 @@ Model = TypeVar("Model", bound=BaseModel)
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 MARKETS_SHOWN = 20
 QUIET_SECONDS = 2
-PATIENCE = 600
-"""Seconds to wait for the server, which handles one file at a time."""
 
 
 def options_of(
@@ -38,7 +36,7 @@ def options_of(
             choices = [c for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]
             shown = not field.is_required() and field.default not in (None, False, [])
             command = click.option(
-                _flag(name),
+                flag(name),
                 type=click.Choice(choices) if choices else None,
                 required=field.is_required(),
                 # Given False, click makes the value optional, and takes -3% for an option.
@@ -86,7 +84,7 @@ def parse(model: type[Model], values: dict[str, Any]) -> Model:
     except ValidationError as error:
         first = error.errors()[0]
         problem = first["msg"].removeprefix("Value error, ")
-        raise click.BadParameter(problem, param_hint=_flag(str(first["loc"][0]))) from None
+        raise click.BadParameter(problem, param_hint=flag(str(first["loc"][0]))) from None
 
 
 def plain_console() -> Console:
@@ -123,11 +121,15 @@ def show_reading(console: Console, reading: Reading) -> None:
     }.items():
         if names:
             console.print(f"{label}: {', '.join(names)}")
-    table = figures("Market", "First", "Last", "Days", "Days\nmissing", "Steps\nmissing", "Mean")
+    named = [market.id for market in reading.markets] != ["default"]
+    table = figures(
+        *["Market"] * named, "First", "Last", "Days", "Days\nmissing", "Steps\nmissing", "Mean"
+    )
     for market in reading.markets[:MARKETS_SHOWN]:
         counts = (market.days, market.missing_days, market.missing_steps)
         dates = (str(market.first), str(market.last))
-        table.add_row(market.id, *dates, *(f"{n:,}" for n in counts), f"{market.mean_reward:,.6g}")
+        numbers = (*(f"{n:,}" for n in counts), f"{market.mean_reward:,.6g}")
+        table.add_row(*[market.id] * named, *dates, *numbers)
     if (more := len(reading.markets) - MARKETS_SHOWN) > 0:
         table.add_row(f"{more} more")
     console.print(table)
@@ -139,5 +141,5 @@ def show_reading(console: Console, reading: Reading) -> None:
         console.print(note)
 
 
-def _flag(name: str) -> str:
+def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"

@@ -8,7 +8,6 @@ from rich.console import Console
 
 from dayflip.cli.file_options import (
     FILE,
-    PATIENCE,
     covariate_table_option,
     options_of,
     parse,
@@ -18,6 +17,7 @@ from dayflip.cli.file_options import (
     show_reading,
 )
 from dayflip.client import Client
+from dayflip.client.days import FILE_SECONDS
 from dayflip.experiments.records import Imported
 from dayflip.tables.layout import ImportOptions
 
@@ -40,7 +40,7 @@ def command(
     """
     options = parse(ImportOptions, values).model_dump(exclude_defaults=True)
     second = values["covariate_table"]
-    with Client(url, key, timeout=PATIENCE) as client, reading_bar() as progress:
+    with Client(url, key, timeout=FILE_SECONDS) as client, reading_bar() as progress:
         imported = client.import_days(
             experiment, file, covariate_table=second, progress=progress, **options
         )
@@ -51,12 +51,14 @@ def command(
 
 def show_imported(console: Console, imported: Imported) -> None:
     show_reading(console, imported.reading)
-    observed = imported.stored + imported.revised + imported.unchanged - imported.history
+    days = imported.stored + imported.revised + imported.unchanged + imported.backfilled
+    observed = days - imported.history
     console.print(
         f"Days of history: {imported.history:,}; observed: {observed:,}."
         f" New: {imported.stored:,}; revised: {imported.revised:,};"
         f" already stored: {imported.unchanged:,}."
-        + " This was a dry run: nothing was stored."
-        * imported.dry_run,
+        + f" Given a column that was declared later: {imported.backfilled:,}."
+        * bool(imported.backfilled)
+        + " This was a dry run: nothing was stored." * imported.dry_run,
         style="bold",
     )

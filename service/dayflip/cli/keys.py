@@ -15,8 +15,8 @@ from dayflip.storage.schema import migrate
 
 
 @contextmanager
-def _opened(url: str) -> Iterator[Database]:
-    with closing(Database(url)) as database:
+def _opened(url: str, *, create: bool = False) -> Iterator[Database]:
+    with closing(Database(url, create=create)) as database:
         migrate(database)
         yield database
 
@@ -48,7 +48,7 @@ def create(name: str, scope: Scope, experiments: tuple[str, ...], database_url: 
     if not (name.isprintable() and 0 < len(name) <= 100):
         raise InvalidError("A key's name is up to 100 printable characters.")
     TypeAdapter(tuple[Name, ...]).validate_python(experiments)
-    with _opened(database_url) as database:
+    with _opened(database_url, create=True) as database:
         key, token = create_key(database, name, scope, ACTOR, experiments)
     click.echo(
         f"Created {key.label} with the scope {key.rights}. It is shown only this once.", err=True

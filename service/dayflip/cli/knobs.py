@@ -7,6 +7,7 @@ import click
 from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
+from dayflip.cli.file_options import flag
 from dayflip_sim.environments.base import Environment
 from dayflip_sim.environments.binary import Binary
 from dayflip_sim.environments.carryover import CarryOver
@@ -21,10 +22,6 @@ MARKETS: dict[str, tuple[type[Environment], str]] = {
     "city": (City, "A city of 85 hexagons, on generated demand (Example 5.4)"),
     "carry-over": (CarryOver, "An effect that lingers after a switch"),
 }
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def as_text(value: object) -> str:

@@ -13,7 +13,7 @@ from dayflip.errors import DayflipError, InvalidError
 
 # Listed here so that `--help` and each command load only the libraries that they use.
 COMMANDS = {
-    "demo": "Start a server and play two simulated experiments through it.",
+    "demo": "Start a server and play simulated experiments through it.",
     "serve": "Run the service.",
     "migrate": "Bring the database schema up to date.",
     "backup": "Copy the database to a private file.",
@@ -23,7 +23,7 @@ COMMANDS = {
     "analyze": "Analyse a finished test whose arms were assigned elsewhere.",
     "import": "Load history or observed days from a file.",
     "sync": "Bring an experiment up to date from a warehouse.",
-    "export": "Write an experiment's ledger or trajectories to a file.",
+    "export": "Write an experiment's ledger, periods or steps to a file.",
     "ope": "Evaluate a policy from logs.",
     "simulate": "Play a simulated market against a server.",
     "study": "Compare designs and estimators by Monte Carlo.",

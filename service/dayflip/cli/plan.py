@@ -83,7 +83,7 @@ def _show(console: Console, plan: Plan) -> None:
             "Other periods (errors within about 10% are too close to call)",
             plan.periods,
         )
-    _compare(console, plan, "What carry-over costs, each at its best period", plan.carryovers)
+    _compare(console, plan, "What carry-over costs", plan.carryovers)
     console.print(plan.sentence, style="bold")
 
 

@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from dayflip.cli import study_ope
-from dayflip.cli.knobs import MARKETS, build, flag, knob_options
+from dayflip.cli.file_options import flag
+from dayflip.cli.knobs import MARKETS, build, knob_options
 from dayflip.cli.replay_options import read_replay, replay_options
 from dayflip.cli.study_options import CARRYOVER_HELP, PERIOD_HELP, study_options, switching_options
 from dayflip_sim import published, studies

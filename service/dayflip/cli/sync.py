@@ -4,9 +4,10 @@ from typing import Any
 
 import click
 
-from dayflip.cli.file_options import PATIENCE, options_of, parse, plain_console, server_options
+from dayflip.cli.file_options import options_of, parse, plain_console, server_options
 from dayflip.cli.import_ import show_imported
 from dayflip.client import Client
+from dayflip.client.days import FILE_SECONDS
 from dayflip.sync.connecting import connected
 from dayflip.sync.days import Window, sync
 from dayflip.tables.dialect import Dialect
@@ -44,7 +45,7 @@ def command(
     if all(main) or not any(main) or all(second):
         raise click.UsageError("Give either a table or a query.")
     options, window = parse(ColumnOptions, values), parse(Window, values)
-    with Client(url, key, timeout=PATIENCE) as client, connected(connection) as warehouse:
+    with Client(url, key, timeout=FILE_SECONDS) as client, connected(connection) as warehouse:
         covariates = warehouse.rows(*second) if any(second) else None
         synced = sync(client, experiment, warehouse.rows(*main), options, window, covariates)
     if as_json:

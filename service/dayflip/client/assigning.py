@@ -14,8 +14,8 @@ from cachetools import LRUCache
 from dayflip.client.calls import MOST_KEPT, BaseCalls, clock_of, given, path_of
 from dayflip.client.kept_settings import KeptSettings
 from dayflip.client.known import Known, Outlook, TodaysArm, fallback
-from dayflip.client.moments import When, day_of, instant_of, read_moment
 from dayflip.client.sending import OUTAGES, WAITING_SHARE, Aside, Patience, Steps, parsed, send
+from dayflip.design.instants import When, day_of, instant_of, read_moment
 from dayflip.errors import DayflipError, InvalidError
 from dayflip.experiments import records
 from dayflip.experiments.assignments import Assignment, Schedule

@@ -10,9 +10,9 @@ import httpx
 import orjson
 from cachetools import TTLCache
 
-from dayflip.client.moments import When, day_of, read_moment
 from dayflip.client.sending import Model, Patience, Steps, parsed, send
 from dayflip.design.clock import Clock
+from dayflip.design.instants import When, day_of, read_moment
 from dayflip.experiments.records import ExperimentInfo
 
 MOST_KEPT = 10_000

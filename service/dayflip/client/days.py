@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from dayflip.client.calls import BaseCalls, given, path_of
 from dayflip.client.frames import Frame, as_polars, is_frame, query_of, upload_of
-from dayflip.client.moments import When
 from dayflip.client.sending import Steps
+from dayflip.design.instants import When
 from dayflip.design.trajectory import Columns
 from dayflip.errors import InvalidError, TooLargeError
 from dayflip.experiments.records import Imported, Receipt, StoredDay

@@ -4,8 +4,8 @@ from datetime import date
 
 import polars as pl
 
-from dayflip.client.moments import instant_of
 from dayflip.design.clock import Clock
+from dayflip.design.instants import instant_of
 from dayflip.design.setup import Setup
 from dayflip.design.trajectory import Columns, named
 from dayflip.errors import InvalidError

@@ -38,7 +38,9 @@ def create(
         try:
             queries.insert(connection, tables.experiments, [stored.experiment_row(experiment)])
         except IntegrityError:
-            raise ConflictError(f"{config.id!r} exists already; choose another id.", "id") from None
+            raise ConflictError(
+                f"{config.id!r} exists already; choose another name.", "id"
+            ) from None
         if version := queries.version_after_deletion(connection, config.id):
             experiment = replace(experiment, version=version, epoch=version)
             queries.update(connection, tables.experiments, [stored.experiment_row(experiment)])

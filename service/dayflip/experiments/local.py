@@ -1,12 +1,13 @@
 """An experiment held in memory, under the rules that the server follows: for studies and plans."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from functools import partial
 from typing import Any
 
 from dayflip.analysis.results import Result
 from dayflip.design.days import Day
+from dayflip.design.instants import When, day_of, read_moment
 from dayflip.design.periods import Rhythm
 from dayflip.design.running import RunningStatistics
 from dayflip.design.setup import Setup
@@ -73,6 +74,11 @@ class _Memory:
             }
 
 
+def _timestamp(when: When) -> datetime:
+    moment = read_moment(when)
+    return moment if isinstance(moment, datetime) else datetime.combine(moment, time())
+
+
 class LocalExperiment:
     """The loop without a server. `now` gives the time, for a study that keeps its own clock.
 
@@ -110,55 +116,59 @@ class LocalExperiment:
 
     def add_history(
         self,
-        days: Iterable[tuple[date, Columns]],
+        days: Iterable[tuple[When, Columns]],
         market: str | None = None,
         *,
         revise: bool = False,
     ) -> Receipt | None:
         """With no days, it does nothing."""
-        reports = [Report(day, columns, market) for day, columns in days]
+        reports = [Report(self._day(day, market), columns, market) for day, columns in days]
         return self._record(reports, "history", revise) if reports else None
 
     def assign(
         self,
-        day: date | None = None,
+        day: When | None = None,
         state: State = None,
         market: str | None = None,
         *,
-        at: datetime | None = None,
+        at: When | None = None,
     ) -> Assignment:
         """The arm for a whole `day`, or at the instant `at`; with neither, the arm now."""
-        at = drawing.instant(day, at, self._now())
-        place = self._store.experiment.place(market, day, at)
-        [table] = self._timetables({place: state}, whole_days=at is None)
-        return self._store.experiment.assignment(table, at)
+        named = None if day is None else self._day(day, market)
+        instant = drawing.instant(named, None if at is None else _timestamp(at), self._now())
+        place = self._store.experiment.place(market, named, instant)
+        [table] = self._timetables({place: state}, whole_days=instant is None)
+        return self._store.experiment.assignment(table, instant)
 
-    def schedule(self, first: date, last: date, market: str | None = None) -> Schedule:
+    def schedule(self, first: When, last: When, market: str | None = None) -> Schedule:
         """Draw the days from `first` to `last`, in one market or in all."""
-        places = drawing.schedule_places(self._store.experiment, first, last, market)
+        span = self._day(first, market), self._day(last, market)
+        places = drawing.schedule_places(self._store.experiment, *span, market)
         return Schedule.of(self.config, self._timetables(dict.fromkeys(places)))
 
     def observe(
         self,
-        day: date,
+        day: When,
         columns: Columns,
         market: str | None = None,
         arm: str | None = None,
         *,
         revise: bool = False,
     ) -> Receipt:
-        return self._record([Report(day, columns, market, arm)], "observed", revise)
+        return self._record(
+            [Report(self._day(day, market), columns, market, arm)], "observed", revise
+        )
 
-    def exclude(self, day: date, reason: str, market: str | None = None) -> None:
-        store = self._store
+    def exclude(self, day: When, reason: str, market: str | None = None) -> None:
+        store, day = self._store, self._day(day, market)
         store.save(corrections.set_excluded(store, market, day, excluded=True, reason=reason))
 
-    def include(self, day: date, reason: str, market: str | None = None) -> None:
-        store = self._store
+    def include(self, day: When, reason: str, market: str | None = None) -> None:
+        store, day = self._store, self._day(day, market)
         store.save(corrections.set_excluded(store, market, day, excluded=False, reason=reason))
 
-    def withdraw(self, day: date, reason: str, market: str | None = None) -> None:
-        store, now = self._store, self._now()
+    def withdraw(self, day: When, reason: str, market: str | None = None) -> None:
+        store, day, now = self._store, self._day(day, market), self._now()
         store.save(corrections.withdraw(store, market, day, reason=reason, actor=ACTOR, now=now))
 
     def stop(
@@ -183,6 +193,10 @@ class LocalExperiment:
 
     def ate(self, level: float = 0.95, market: str | None = None) -> Result:
         return self.analysis().result(level, market)
+
+    def _day(self, when: When, market: str | None) -> date:
+        moment, config = read_moment(when), self.config
+        return day_of(moment) or day_of(moment, config.clocks[config.market_id(market)])
 
     def _timetables(
         self, wanted: Mapping[Place, State], whole_days: bool = False

@@ -49,10 +49,10 @@ class Experiment:
     archived_at: datetime | None = None
 
     @classmethod
-    def new(cls, setup: Setup, now: datetime, version: int = 0) -> Self:
+    def new(cls, setup: Setup, now: datetime) -> Self:
         config = setup if isinstance(setup, Config) else Config(**_settings(setup, Setup))
         layouts = (tuple(config.columns),)
-        return cls(config.id, config, draw_key(config), now, layouts, version, version)
+        return cls(config.id, config, draw_key(config), now, layouts)
 
     @cached_property
     def expected_rhythm(self) -> Rhythm:

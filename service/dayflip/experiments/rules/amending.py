@@ -144,7 +144,7 @@ def _check_allowed(store: Store, new: Config, changed: list[str]) -> None:
         if columns.get(metric.id) != (metric.top, metric.per):
             raise ConflictError(
                 f"After the first draw, the metric {metric.id!r} cannot be removed or given other"
-                " columns. Send the whole list of `metrics`, with any new one added.",
+                " columns. Keep it in `metrics`, and add any new one beside it.",
                 "metrics",
             )
 
@@ -178,7 +178,7 @@ def _refit_markets(store: Store, change: Change, new: Config) -> list[str]:
         if any(day.draw or day.withdrawn_draw for day in days):
             raise ConflictError(
                 f"{market!r} has been assigned days, so it cannot be removed or change its clock."
-                " Send the whole list of `markets`, with any new one added.",
+                " Keep it in `markets`, and add any new one beside it.",
                 "markets",
             )
         misfits = [day for day in days if not day.blank and not history_fits(day, old, new)]
