@@ -1,6 +1,6 @@
 """Every route, command and Python call, at a usual size and at ten times its days or its markets.
 
-    python benchmarks/sizes.py [--only KIND] [--period 1d|1h] [--skip PATTERN]
+    python benchmarks/sizes.py [--only KIND] [--period 1d|1h] [--skip PATTERN] [--database-url URL]
 
 It fails if the OpenAPI schema has a route, or `dayflip` a command, that it does not call. Times are
 of the processor, over the caller, the server and its helper process, so that other load spares
@@ -108,13 +108,13 @@ class Case:
         self.http.close()
 
     def routes(self):
-        named = {"id": "main", "key": "main", "day": self.last, "target": ""}
+        named = {"key": "main", "day": self.last, "target": ""}
 
-        def route(name, query=None, **sent):
+        def route(name, query=None, of="main", **sent):
             method, path = name.split(",")[0].split()
 
             def call():
-                reply = self.http.request(method, path.format(**named), params=query, **sent)
+                reply = self.http.request(method, path.format(id=of, **named), params=query, **sent)
                 assert reply.is_success, reply.text
                 if "secret" in reply.text[:500]:
                     named["target"] = reply.json()["id"]
@@ -160,7 +160,9 @@ class Case:
                 for verb in ("exclude", "include", "withdraw")
             ),
             route(f"PATCH {one}", json=why | {"min_effect": 0.02}),
-            route(f"POST {one}/copy", json={"id": "copy"}),
+            route(f"POST {one}/copy", json={"id": "copy", "period": "auto"}),
+            route(f"POST {one}/schedule, period auto", of="copy", json=span),
+            route("GET /ate, with an overlap", {"experiment": "main"}),
             route("POST /alerts/targets", json=nobody),
             route("GET /alerts/targets"),
             route("POST /alerts/targets/{target}/test"),
@@ -279,11 +281,15 @@ def check_complete(names, url):
         raise SystemExit(f"Not timed: {', '.join(missing)}")
 
 
-def run(period, kinds, skip, folder):
+def run(period, kinds, skip, folder, database):
     """The usual size goes twice, since the first call of each kind also loads its libraries."""
-    database, found = f"sqlite:///{folder}/dayflip.db", {}
+    database, found = database or f"sqlite:///{folder}/dayflip.db", {}
     with dayflip(database, "--no-watch") as server:
         url = f"http://127.0.0.1:{server.port}"
+        with library.Client(url) as client:
+            taken = client.experiments() or client.experiments(archived=True)
+        if taken:
+            raise SystemExit("The database must be empty, since each size clears it afterwards.")
         os.environ |= {"DAYFLIP_URL": url, "DAYFLIP_DATABASE_URL": database}
         for label, size in ({"first": Size()} | SIZES).items():
             (folder / label).mkdir()
@@ -305,10 +311,12 @@ def main():
     parser.add_argument("--only", choices=kinds, action="append")
     parser.add_argument("--period", choices=periods, action="append")
     parser.add_argument("--skip", help="Leave out the calls whose names match, such as plan.")
+    parser.add_argument("--database-url", help="An empty database; by default a new SQLite file.")
     arguments = parser.parse_args()
     for period in arguments.period or periods:
         with tempfile.TemporaryDirectory() as folder:
-            found = run(period, arguments.only or kinds, arguments.skip, Path(folder))
+            chosen = arguments.only or kinds, arguments.skip
+            found = run(period, *chosen, Path(folder), arguments.database_url)
         rows = []
         for name, by_size in found.items():
             (first, usual, *larger), peaks = zip(*by_size.values(), strict=True)
