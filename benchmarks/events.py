@@ -5,11 +5,13 @@ python benchmarks/events.py csv [ORDERS]       10 million, unless given
 python benchmarks/events.py analyze [ORDERS]   5 million; needs `pip install cluster-experiments`
 
 Each file is made in a temporary folder. Each reader runs in a process of its own, so that its peak
-memory is its own, and its time is taken after its imports.
+memory is its own, and its time is taken after its imports. The whole `dayflip import` is timed from
+its start, with a server on SQLite that has had no file yet.
 """
 
 import multiprocessing
 import resource
+import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -25,6 +27,15 @@ EVENTS = {
     "revenue": {"sum": "fare"},
     "orders": {"count": True},
     "done": {"count": True, "where": {"status": "completed"}},
+}
+SETTINGS = {
+    "id": "orders",
+    "steps": 24,
+    "timezone": ZONE,
+    "markets": [{"id": f"city{number}"} for number in range(MARKETS)],
+    "events": EVENTS,
+    "reward": "revenue",
+    "metrics": [{"id": "done", "per": "orders"}],
 }
 ORDERS = """
     SELECT make_timestamp(1735689600000000 + (i * 365 * 86400e6 / {count})::BIGINT){kind} AS at,
@@ -57,10 +68,23 @@ def by_dayflip(path):
     from dayflip.tables.layout import Layout
     from dayflip.tables.sources import Source, read_steps
 
-    markets = [{"id": f"city{number}"} for number in range(MARKETS)]
-    settings = {"reward": "revenue", "metrics": [{"id": "done", "per": "orders"}]}
-    setup = Setup(id="x", steps=24, timezone=ZONE, markets=markets, events=EVENTS, **settings)
-    return read_steps(Source(path, Layout()), setup).frame["done"].sum()
+    return read_steps(Source(path, Layout()), Setup(**SETTINGS)).frame["done"].sum()
+
+
+def whole_command(path):
+    """The seconds by the clock, and those of the processor for the command and the server."""
+    import harness
+
+    from dayflip import Client
+
+    with harness.dayflip(f"sqlite:///{path.parent}/dayflip.db", "--no-watch") as server:
+        url = f"http://127.0.0.1:{server.port}"
+        with Client(url) as client:
+            client.create(SETTINGS)
+        line = [sys.executable, "-m", "dayflip", "import", "orders", path, "--url", url]
+        clock, processor = time.perf_counter(), server.cpu_seconds_with_callers()
+        subprocess.run(line, check=True, capture_output=True)
+        return time.perf_counter() - clock, server.cpu_seconds_with_callers() - processor
 
 
 def alone(reader, modules, path):
@@ -97,6 +121,7 @@ def reading(suffix, count):
             in_new_process(write, path, count, kind)
             print(f"{count:,} orders, {label}, {path.stat().st_size / 1e6:,.0f} MB of {suffix}")
             runs = [in_new_process(alone, *reader, path) for reader in readers.items()]
+            whole = whole_command(path)
         assert runs[0][0] == runs[1][0], "the two disagree"
         for reader, (_, clock, processor, importing, peak) in zip(readers, runs, strict=True):
             print(
@@ -104,6 +129,10 @@ def reading(suffix, count):
                 f" {processor:6.1f} s ({processor / runs[0][2]:.2f}x), {peak / 2**20:.2f} GB,"
                 f" imports {importing:.1f} s"
             )
+        print(
+            f"  {'command':10} {whole[0]:6.1f} s ({whole[0] / runs[0][1]:.2f}x), processor"
+            f" {whole[1]:6.1f} s ({whole[1] / runs[0][2]:.2f}x)"
+        )
 
 
 def analyzing(count):

@@ -49,6 +49,10 @@ class Server(Process):
         super().__init__(process.pid)
         self.process, self.port = process, port
 
+    def cpu_seconds_with_callers(self):
+        """Its own, its helper process's, and those of the commands that have ended."""
+        return sum(os.times()[2:4]) + sum(one.cpu_seconds() for one in [self, *self.children()])
+
     @contextmanager
     def paused(self):
         self.process.send_signal(signal.SIGSTOP)

@@ -261,7 +261,7 @@ def measured(call, server, *, here):
         return [server, *server.children(), *[Process(os.getpid())] * here]
 
     def seconds():
-        return sum(os.times()[2:4]) + sum(one.cpu_seconds() for one in processes())
+        return server.cpu_seconds_with_callers() + here * time.process_time()
 
     for one in processes():
         one.forget_peak()
