@@ -47,7 +47,7 @@ def _parse_ate(body: bytes, query: bytes) -> Any:
 SHORTCUTS = {
     ("POST", "/assign"): Shortcut("write", partial(parse_body, AssignBody), loop.assign),
     ("POST", "/observe"): Shortcut("write", partial(parse_body, ObserveBody), loop.observe),
-    # Parsing a query takes as long as the rest of a repeated answer.
+    # Parsing a query would add a third to a repeated answer.
     ("GET", "/ate"): Shortcut("read", lru_cache(128)(_parse_ate), loop.ate),
 }
 
