@@ -59,6 +59,7 @@ class Case:
         self.design = {"period": period, "carryover": "1h"}
         self.settings = self.design | {
             "steps": STEPS,
+            "seed": 0,
             "markets": [{"id": market} for market in self.markets],
             "covariates": ["rain"],
             "metrics": [{"id": "orders", "margin": 0.05}],
