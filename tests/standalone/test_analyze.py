@@ -260,3 +260,37 @@ def test_start_and_end_find_a_test_among_rows_that_are_labelled_control():
     assert result.ci == analyze(frame[~after]).ci
     with pytest.raises(InvalidError, match="No row lies from `start` to `end`"):
         analyze(labelled, start="2027-01-05")
+
+
+@pytest.mark.parametrize(("period", "days"), [("5h", 14), ("36h", 36)])
+def test_one_row_for_a_period_that_fits_no_day_is_sharp_and_covers(period, days):
+    errors, covered = [], []
+    for seed in range(40):
+        hours = switchback(period=period, days=days, history=30, noise=0.05, seed=seed)
+        rows = hours.groupby(np.arange(len(hours)) // int(period[:-1])).agg(
+            {"time": "first", "arm": "first", "reward": "mean"}
+        )
+        relative = analyze(rows, period=period).relative
+        errors.append(relative.estimate - 0.05)
+        covered.append(relative.ci[0] < 0.05 < relative.ci[1])
+    # With the day's shape known, the noise of 5.4% an hour alone would leave this error.
+    least = 2 * 0.054 / np.sqrt(24 * days)
+    assert np.sqrt(np.mean(np.square(errors))) < 1.4 * least
+    assert sum(covered) >= 35
+
+
+def test_periods_that_fit_no_day_take_markets_gaps_ratios_and_carryover():
+    parts = []
+    for seed, start in enumerate(["2026-01-05 00:00", "2026-01-08 02:00"]):
+        rows = switchback(
+            period="7h", row="7h", days=42, start=start, lift=0, noise=0.002, seed=seed
+        )
+        treated = rows.arm == "treatment"
+        rows["reward"] *= 1 + 0.03 * treated + 0.02 * treated.shift(fill_value=False)
+        parts.append(rows.assign(market=f"m{seed}", trips=10.0).drop(rows.index[[9, 70, 71, 120]]))
+    result = analyze(pd.concat(parts), carryover="7h", per="trips", covariates="rain")
+    assert_finds(result, 0.05)
+    assert result.lasting.carryover == "14h"
+    assert [point.minutes for point in result.since_switch] == [0, 420, 840]
+    assert result.by_hour == []
+    assert result.to_html()

@@ -124,25 +124,29 @@ class DayScorer:
     @cached_property
     def _terms(self) -> dict[int, tuple[Ints, Terms]]:
         """For each market that has begun, the rows that the model may use, and their terms."""
-        panel, setup = self.panel, self.panel.setup
-        reward, found = panel.steps(setup.reward), {}
+        panel, found = self.panel, {}
         for market, span in enumerate(panel.spans):
             rows = span.start + np.flatnonzero(panel.observed[span] & ~panel.excluded[span])
             if panel.live[rows].any():
                 rows = rows[max(int(np.argmax(panel.live[rows])) - CONTEXT, 0) :]
-                live, values = panel.live[rows], panel.cleaned[rows]
-                terms = day_terms(
-                    panel.dates[rows],
-                    reward[rows],
-                    values[:, setup.covariate_rows, setup.washout :],
-                    np.where(
-                        live[:, None], panel.first_states[rows], values[:, setup.state_rows, 0]
-                    ),
-                    live,
-                    setup.country_of(market),
-                )
-                found[market] = rows, terms
+                found[market] = rows, self._terms_of(market, rows)
         return found
+
+    def _terms_of(self, market: int, rows: Ints) -> Terms:
+        panel, setup = self.panel, self.panel.setup
+        live, values = panel.live[rows], panel.cleaned[rows]
+        return day_terms(
+            panel.dates[rows],
+            self._reward[rows],
+            values[:, setup.covariate_rows, setup.washout :],
+            np.where(live[:, None], panel.first_states[rows], values[:, setup.state_rows, 0]),
+            live,
+            setup.country_of(market),
+        )
+
+    @cached_property
+    def _reward(self) -> Floats:
+        return self.panel.steps(self.panel.setup.reward)
 
     @cached_property
     def _freak_evidence(self) -> float:

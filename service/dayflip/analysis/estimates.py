@@ -98,7 +98,9 @@ class Estimate:
         trusting = self._both.trusting[1] - self._both.trusting[0]
         usual, weight = self.clusters.market_means(trusting), self.measure.scored.weight[self.rows]
         gaps, day = trusting - usual, np.unique(panel.dates[self.rows], return_inverse=True)[1]
-        tails = Tails.of(np.bincount(day, gaps) / np.bincount(day), np.bincount(day, weight))
+        tails = Tails.of(
+            np.bincount(day, gaps) / np.bincount(day), np.bincount(day, weight).astype(float)
+        )
         earlier = self.measure.scored.freak_evidence
         weight = weight * tails.weights(earlier)[day]
         shift = weight @ gaps / weight.sum()

@@ -9,6 +9,7 @@ import numpy as np
 from dayflip.analysis.day_scores import DayScorer
 from dayflip.analysis.estimates import ROUNDING, Estimate, NotReady
 from dayflip.analysis.panel import Panel
+from dayflip.analysis.period_scores import SHORTEST_MINUTES, PeriodScorer
 from dayflip.analysis.scores import Scored, Scorer, Scores
 from dayflip.analysis.step_scores import StepScorer
 from dayflip.design.setup import Direction
@@ -22,7 +23,7 @@ class Measures:
     def __init__(self, panel: Panel, *, detail: bool = True) -> None:
         """Without `detail` the reward has no `lasting` and no breakdowns, which saves time."""
         self.panel, self._detail = panel, detail
-        self.scorer: Scorer = (DayScorer if panel.randomisation.whole_days else StepScorer)(panel)
+        self.scorer: Scorer = _scorer(panel)
         self._columns: dict[tuple[str, bool], Scored] = {}
 
     @cached_property
@@ -154,6 +155,13 @@ class Measure:
             f"Each arm needs two observed days; {names[arm]} has {counts[arm]} and {names[0]} has"
             f" {counts[0]}."
         )
+
+
+def _scorer(panel: Panel) -> Scorer:
+    minutes = panel.randomisation.period_steps * panel.setup.step_length
+    if panel.totalled and minutes >= SHORTEST_MINUTES:
+        return PeriodScorer(panel)
+    return DayScorer(panel) if panel.randomisation.whole_days else StepScorer(panel)
 
 
 def excess(panel: Panel, top: str, per: str) -> tuple[Floats, Floats, Floats]:

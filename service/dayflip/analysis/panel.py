@@ -53,6 +53,8 @@ class Panel:
     """(days, steps) for each other experiment: the share that it ran off its baseline."""
     read_once: bool = False
     """All of its days count as planned, as they do in a finished test from elsewhere."""
+    totalled: bool = False
+    """Each period came as one row, which was spread over its steps since it fits no day."""
 
     @classmethod
     def of_days(

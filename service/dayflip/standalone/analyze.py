@@ -1,6 +1,7 @@
 """`dayflip.analyze`: from a table of a finished test to its result."""
 
 import math
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
@@ -98,6 +99,8 @@ def analyze_table(
     panel = Panel.of_schedule(
         setup, grid.market, grid.dates, grid.values, grid.actions, grid.period_steps, options.design
     )
+    if grid.step_minutes < schedule.row_minutes == schedule.period_minutes:
+        panel = replace(panel, totalled=True)
     analysis, reading = Analysis(panel), _reading(table, options, rows, setup, grid)
     return FinishedTest(
         **dict(analysis.result(options.level)),

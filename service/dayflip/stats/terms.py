@@ -1,5 +1,6 @@
 """What the outcome model may explain a day by: the calendar, drift, covariates and first state."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -15,6 +16,8 @@ or a single day."""
 
 PRIORS = {
     "weekday": 0.5,
+    "time of day": 30.0,
+    "time of the week": 1.0,
     "slow drift": 2.0,
     "fast drift": 1.0,
     "fast drift by kind of day": 1.5,
@@ -122,6 +125,53 @@ def day_terms(
         Term("first state", FIXED, _standard(_plausible(state)[:, None]), share)
         for state in states.T
     ]
+    return _grouped(days, terms)
+
+
+def period_terms(
+    numbers: Ints, length: float, past: Floats, holiday: Floats, covariates: Floats
+) -> Terms:
+    """Terms for periods of `length` days, whose `numbers` take the place of dates.
+
+    The week is a sum of waves, each as it looks when averaged over a period. `past` holds the
+    rewards of history and NaN elsewhere, `holiday` the share of each period that is one, and
+    `covariates` are (periods, columns, 1).
+    """
+    # Waves shorter than a period are all but averaged away.
+    cycles = np.arange(1, WEEK * math.ceil(1 / length) + 1)
+    angle = 2 * np.pi * (numbers[:, None] * length / WEEK * cycles % 1)
+    height = np.sinc(cycles * length / WEEK) / np.sqrt(np.maximum(cycles / WEEK, 1))
+    daily, weekly = (
+        np.hstack([(wave(angle) * height)[:, kind] for wave in (np.sin, np.cos)])
+        for kind in (cycles % WEEK == 0, cycles % WEEK > 0)
+    )
+    level, share = np.ones((len(numbers), 1)), 1 / max(covariates.shape[1], 1)
+    terms = [
+        Term("slow drift", SLOW, level),
+        Term("fast drift", FAST, level),
+        Term("noise by kind of day", FLEETING, level),
+        Term("holiday", FIXED, holiday[:, None]),
+        Term("holiday noise", FLEETING, holiday[:, None]),
+        *_covariate_terms(numbers, covariates, level, 0 * level, share),
+    ]
+    size = _size_by_hour(daily, past)[:, None]
+    terms = [term._replace(columns=size * term.columns) for term in terms]
+    terms += [Term("time of day", FIXED, daily), Term("time of the week", FIXED, weekly)]
+    return _grouped(numbers, terms)
+
+
+def _size_by_hour(waves: Floats, past: Floats) -> Floats:
+    """As `_usual_size`, from a ridge regression on the waves of a day."""
+    seen = ~np.isnan(past)
+    if not seen.any() or past[seen].min() < 0:
+        return np.ones(len(past))
+    known, mean = waves[seen], past[seen].mean()
+    slopes = np.linalg.solve(known.T @ known + np.eye(known.shape[1]), (past[seen] - mean) @ known)
+    size = (mean + waves @ slopes).clip(0)
+    return divide(size, np.sqrt(np.square(size).mean()), 1.0)
+
+
+def _grouped(days: Ints, terms: list[Term]) -> Terms:
     groups = []
     for memory in (FIXED, SLOW, FAST, FLEETING):
         members = [index for index, term in enumerate(terms) if term.memory == memory]
