@@ -186,7 +186,8 @@ class Case:
         for name, events in {"steps": None, "orders": EVENTS, "synced": EVENTS}.items():
             self.client.create(self.settings | {"id": name, "events": events})
         warehouse = {"connection": "duckdb://warehouse.duckdb", "table": "orders"}
-        runs, days = 2 * self.size.markets, self.size.days
+        days = self.size.days
+        study = self.design | {"days": days, "runs": 2 * self.size.markets}
         return [
             command("--help"),
             command("import, steps", "steps", "history.csv"),
@@ -198,7 +199,7 @@ class Case:
             command("plan", "history.csv", **self._plan()),
             command("ope", "log.csv", target="always:1"),
             command("simulate binary", days=days, steps=STEPS, **self.design),
-            command("study carry-over", days=days, runs=runs, workers=1, **self.design),
+            command("study carry-over", design="dayflip", workers=1, **study),
             command("demo", "--fast", "--exit", port=free_port()),
             command("keys list"),
             command("migrate"),
