@@ -133,6 +133,12 @@ def test_a_guardrail_whose_control_is_zero(treated, guardrail):
     drop(experiment, lambda day: not day.draw)
     result = rewrite(experiment, lambda _, action, v: v * [[1], [1], [treated * action]])
     assert result.metrics[0].guardrail == guardrail
+    assert ("wait was 0 throughout" in result.verdict.sentence) == (not treated)
+
+
+def test_a_margin_that_was_probably_meant_in_percent_is_spelt_out():
+    result = last(0.2, wait=1.3, metrics=[{"id": "wait", "direction": "lower", "margin": 2}])
+    assert "every guardrail holds (by a margin of 200% for wait)" in result.verdict.sentence
 
 
 def test_a_ratio_needs_a_bottom_in_each_arm():

@@ -294,3 +294,9 @@ def test_periods_that_fit_no_day_take_markets_gaps_ratios_and_carryover():
     assert [point.minutes for point in result.since_switch] == [0, 420, 840]
     assert result.by_hour == []
     assert result.to_html()
+
+
+def test_a_ratio_needs_a_bottom_in_each_arm_within_the_day():
+    frame = switchback()
+    result = analyze(frame.assign(offers=(frame.arm == "treatment") * 1.0), per="offers")
+    assert "bottom of the ratio is zero" in result.reason

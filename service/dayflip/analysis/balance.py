@@ -7,12 +7,10 @@ import numpy as np
 from dayflip.analysis.estimates import Estimate
 from dayflip.analysis.panel import Panel
 from dayflip.stats.arrays import Bools, Floats, Ints, divide, outliers, present_mean
+from dayflip.stats.calendar import WEEK
 from dayflip.stats.intervals import Clusters, Mean
 from dayflip.stats.scores import surprise
-
-WEEK = 7
-ABSURD = 10
-"""A reading this many times its column's usual range outside it is taken for a missing one."""
+from dayflip.stats.terms import ABSURD
 
 
 def difference(panel: Panel, values: Floats, rows: Ints, arm: int) -> list[Mean]:

@@ -44,6 +44,7 @@ class Rail(NamedTuple):
     safe: Claim
     harm: Harm | None
     gaps: bool
+    zero: bool
 
 
 class Judge:
@@ -79,7 +80,8 @@ class Judge:
                 state = "failed"
             elif not worst and reading.shows(safe) and not gaps:
                 state = "passed"
-            rails[metrics[index].id] = Rail(state, safe, worst, gaps)
+            zero = not np.nansum(np.abs(reading.measures.panel.means(metrics[index].top)))
+            rails[metrics[index].id] = Rail(state, safe, worst, gaps, zero)
         return rails
 
     @cached_property
@@ -176,7 +178,7 @@ class Judge:
         if action == "ship":
             depends_on += [wording.recent_harm(soured)] if soured else []
             depends_on += (
-                wording.open_guardrail(name, rail.harm, gaps=rail.gaps)
+                wording.open_guardrail(name, rail.harm, gaps=rail.gaps, zero=rail.zero)
                 for name, rail in self.rails.items()
                 if rail.state == "undecided"
             )

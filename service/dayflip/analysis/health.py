@@ -20,6 +20,8 @@ ALPHA = 0.015
 MISSING_ALPHA = 0.03
 """Higher for missing data, which most experiments have too little of to raise any alarm."""
 METRIC_GAPS = 0.2
+CLEAR = 0.05
+"""The p-value under which an early effect counts as clear."""
 FEWEST_BLOCKS_FOR_TREND = 6
 
 
@@ -163,7 +165,7 @@ def _fading_effect(reward: Estimate) -> Iterator[HealthWarning]:
         return
     slope = checks.trend(means)
     early, late = checks.before_and_after(reward.mean.value + means)
-    was = early.value if early.p_value < 0.05 else reward.mean.value
+    was = early.value if early.p_value < CLEAR else reward.mean.value
     if slope.value * was < 0 and slope.p_value / 2 < ALPHA:
         reversed_ = early.value * late.value < 0
         yield HealthWarning(

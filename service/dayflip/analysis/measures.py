@@ -14,7 +14,7 @@ from dayflip.analysis.scores import Scored, Scorer, Scores
 from dayflip.analysis.step_scores import StepScorer
 from dayflip.design.setup import Direction
 from dayflip.fields import MINUTES_A_DAY
-from dayflip.stats.arrays import Floats, Ints, divide
+from dayflip.stats.arrays import Bools, Floats, Ints, divide
 
 
 class Measures:
@@ -51,7 +51,10 @@ class Measures:
             # The rest stay those of the excess, which is the ratio's effect times the bottom.
             lasting = own.detail.lasting.plus(shared.detail.lasting, rate)
             top = top._replace(detail=own.detail._replace(lasting=lasting))
-        return Measure(panel, self.scorer, direction, panel.filled(steps).mean(1), top, bottom)
+        ran = panel.randomisation.actions[:, panel.washout :, None] == np.arange(panel.draws.arms)
+        has_bottom = (ran & (np.abs(size) > 0)[..., None]).any(1)
+        outcome = panel.filled(steps).mean(1)
+        return Measure(panel, self.scorer, direction, outcome, top, bottom, has_bottom)
 
     def _column(self, column: str, detail: bool) -> Scored:
         setup = self.panel.setup
@@ -72,6 +75,8 @@ class Measure:
     scored: Scored
     bottom: "Measure | None" = None
     """Of a ratio."""
+    has_bottom: Bools | None = None
+    """(days, arms): the ratio's bottom was not zero throughout the arm's steps."""
     is_lasting: bool = False
     _estimates: dict[tuple[int | None, int], Estimate | NotReady] = field(
         default_factory=dict, init=False
@@ -123,11 +128,11 @@ class Measure:
         if not len(rows):
             return NotReady(self._shortfall(market, arm))
         both = _contrast(self.scored.stated, arm, rows)
-        if self.bottom is not None:
+        if self.bottom is not None and self.has_bottom is not None:
             # A ratio of means is, to first order, a mean of these.
             below = _contrast(self.bottom.scored.stated, arm, rows)
             size = below.headline.mean(1, keepdims=True)
-            seen = (self.bottom.outcome[rows] != 0) @ self.shares[rows][:, [0, arm]]
+            seen = self.has_bottom[rows][:, [0, arm]].any(0)
             if not seen.all() or (np.abs(size) <= ROUNDING * np.abs(below.headline).max()).any():
                 return NotReady("The bottom of the ratio is zero so far in one arm.")
             ratio = both.headline.mean(1, keepdims=True) / size

@@ -7,8 +7,7 @@ import numpy as np
 from dayflip.analysis.panel import Panel
 from dayflip.analysis.strays import regular
 from dayflip.stats.arrays import Bools, Ints
-
-WEEK = 7
+from dayflip.stats.calendar import WEEK
 
 
 class Progress(NamedTuple):

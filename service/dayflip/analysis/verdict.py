@@ -41,7 +41,7 @@ def verdict(judges: list[Judge], panel: Panel, progress: Progress, market: str |
         wording.harmed_markets(setup, judge.harmed_markets),
         wording.left_out(setup, sorted(judge.left_out)) if decided else "",
     ]
-    holds = ", and every guardrail holds" if action == "ship" and judge.rails else ""
+    holds = wording.guardrails_hold(setup) if action == "ship" and judge.rails else ""
     lead = wording.lead(action, aa=setup.aa, decided=decided)
     return Verdict(
         action=action,

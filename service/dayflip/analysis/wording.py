@@ -10,6 +10,7 @@ from dayflip.analysis.harm import Harm
 from dayflip.analysis.panel import Panel
 from dayflip.analysis.readings import Claim, Reading
 from dayflip.analysis.results import Action, Dependency, MarketDay
+from dayflip.design.events import count_of
 from dayflip.design.setup import Setup
 from dayflip.errors import listed
 from dayflip.fields import duration_of
@@ -80,7 +81,9 @@ def _subject(setup: Setup, arm: int) -> str:
 def _change(estimate: Estimate, name: str | None = None) -> str:
     """Such as "raises trips by about 4.1%". `name` is the reward's unless given."""
     setup, value = estimate.measure.panel.setup, estimate.mean.value
-    name = name or " per ".join(filter(None, (setup.reward, setup.per)))
+    # A mean of events is held as a ratio to their count, which the user never named.
+    named_per = setup.per and setup.per != count_of(setup.events, setup.reward)
+    name = name or (f"{setup.reward} per {setup.per}" if named_per else setup.reward)
     share = estimate.share
     size = (
         number(abs(value)) if share is None or abs(share) > LARGEST_SHARE else percent(abs(share))
@@ -156,6 +159,14 @@ def harmed_markets(setup: Setup, names: list[str]) -> str:
 def left_out(setup: Setup, markets: list[int]) -> str:
     names = listed([setup.markets[market].id for market in markets], NAMES_TOLD)
     return f"Left out, with too few days: {names}." if markets else ""
+
+
+def guardrails_hold(setup: Setup) -> str:
+    """A margin of 2 is easily meant as 2%, so one of 100% or more is spelt out."""
+    wide = [f"{one.margin:.0%} for {one.id}" for one in setup.metrics if (one.margin or 0) >= 1]
+    return ", and every guardrail holds" + f" (by a margin of {listed(wide, NAMES_TOLD)})" * bool(
+        wide
+    )
 
 
 def with_exclusions_back(action: Action) -> str:
@@ -265,13 +276,16 @@ def recent_harm(harm: Harm) -> Dependency:
     )
 
 
-def open_guardrail(name: str, harm: Harm | None, *, gaps: bool) -> Dependency:
+def open_guardrail(name: str, harm: Harm | None, *, gaps: bool, zero: bool) -> Dependency:
     if harm:
         message = f"It seems to harm {name}{_where(harm)} beyond the margin."
         action = "More days will show whether that lasts."
     elif gaps:
         message = f"Harm to {name} is not ruled out, because too much of it is missing."
         action = "Send its values with revise."
+    elif zero:
+        message = f"{name} was 0 throughout, so no share of it can be a margin."
+        action = "Check that it is being sent. If the zeros are real, take its margin away."
     else:
         message = f"Harm to {name} is not ruled out."
         action = "That takes more days, or a wider margin."

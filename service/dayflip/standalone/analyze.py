@@ -199,6 +199,7 @@ def _reading(table: Table, options: Options, rows: Rows, setup: Setup, grid: Gri
         steps=setup.steps,
         time_columns=rows.time_columns,
         market_column=rows.market_column,
+        arm_column=table.find(options.arm),
         columns={name: name for name in setup.columns},
         unused_columns=[name for name in table.columns if name not in used],
         empty_cells={name: gaps[row] for name, row in setup.columns.items() if gaps[row]},

@@ -167,7 +167,7 @@ def _restricted(factor: Floats, outcome: Floats, action: Ints) -> _Restricted | 
     precision -= pulled @ np.linalg.solve(gram, pulled.T)
     residual = precision @ outcome
     misfit, freedom = residual @ outcome, len(action) - len(gram)
-    if misfit < 1e-14 * precision.trace():
+    if misfit <= 1e-14 * abs(precision.trace()):
         return None
     volume = np.log(root.diagonal()).sum() - np.linalg.slogdet(gram)[1] / 2
     likelihood = volume - freedom / 2 * np.log(misfit)
