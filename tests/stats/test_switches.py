@@ -17,7 +17,7 @@ STARTS = np.array([8, 10, 12, 14])
 
 
 def noise():
-    volume = np.random.default_rng(0).uniform(0.2, 3, (7, 8))
+    volume = np.random.default_rng(0).uniform(0.2, 3, (1, 7, 8))
     return Noise(volume, np.arange(7), GRID.hours)
 
 
@@ -29,7 +29,8 @@ def every_draw(arms, stay):
 
 
 def periods(arms, stay):
-    return Periods(STARTS, STARTS + 2, np.zeros(4, int), np.full(4, (stay - 1) / (arms - 1)))
+    one = np.zeros(4, int)
+    return Periods(one, STARTS, STARTS + 2, one, np.full(4, (stay - 1) / (arms - 1)))
 
 
 @pytest.mark.parametrize(("arms", "stay", "carryover"), [(2, 0.2, 0), (2, 0.7, 3), (3, 0.7, 1)])
@@ -43,7 +44,9 @@ def test_over_all_draws_the_correction_is_the_effect_whatever_its_shape(arms, st
     for actions, chance in every_draw(arms, stay):
         residuals = base + effects[actions, :, np.arange(4)].sum(0)
         residuals[11] = np.nan
-        totals = period_totals(periods(arms, stay), GRID, noise(), residuals, weights, carryover)
+        totals = period_totals(
+            periods(arms, stay), GRID, noise(), residuals[None], weights, carryover
+        )
         mean += chance * surprise(actions, np.full(arms, 1 / arms)) @ totals[0]
     truth = effects.sum(2) @ (np.tile(weights[0], 3) * (np.arange(24) != 11))
     assert_allclose(mean - mean[0], truth - truth[0])
@@ -66,7 +69,7 @@ def test_a_day_has_no_part_in_what_is_usual_for_it():
     rng, dates = np.random.default_rng(3), 739_700 + np.arange(20)
     values = rng.uniform(1, 2, (20, 8))
     calendar, changed = Calendar.of(dates, values), values + 5 * (dates == dates[9])[:, None]
-    same = np.isclose(usual(values, calendar), usual(changed, calendar)).all(1)
+    same = np.isclose(*usual(np.array([values, changed]), calendar)).all(1)
     assert np.flatnonzero(same).tolist() == [9]
 
 
@@ -76,8 +79,8 @@ def test_a_busy_markets_weekdays_are_learned_and_sparse_counts_are_pooled(days):
     for mean, allowed in ((1000 * rng.uniform(1, 2, (7, 24)), 1.0), (np.full((7, 24), 3.0), 0.07)):
         truth = mean[dates % 7]
         values = rng.poisson(truth) * 1.0
-        expected = Expected(dates, Calendar.of(dates, values), values.mean(1))
-        (predicted,) = expected.of(values, values.mean(1))
+        level = values.mean(1)[None, :, None]
+        (predicted,) = Expected(dates, Calendar.of(dates, values), level).of(values[None], level)
         # In units of the noise. One profile for the busy market would miss by 45, and a mean of
         # each weekday's nine other days would miss the sparse one by 0.11.
         assert np.mean((predicted - truth) ** 2 / truth) < allowed

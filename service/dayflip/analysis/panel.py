@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import date, datetime
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any, Self
 
 import numpy as np
@@ -15,10 +15,11 @@ from dayflip.design.days import PARTLY, Day, first_state
 from dayflip.design.periods import Rhythm
 from dayflip.design.setup import Setup
 from dayflip.design.trajectory import aligned, mostly_missing
-from dayflip.stats.arrays import Bools, Floats, Ints, present_mean
+from dayflip.stats.arrays import Bools, Floats, Ints, outliers, present_mean
 from dayflip.stats.history import clean_history
 from dayflip.stats.profile import fill_steps
 from dayflip.stats.scores import Draws
+from dayflip.stats.terms import ABSURD
 
 Overlaps = Mapping[str, Mapping[tuple[str, date], Floats]]
 """For other experiments: by market and day, the share of each step that ran off their baseline."""
@@ -207,6 +208,14 @@ class Panel:
             values[span] = clean_history(
                 values[span], self.dates[span], self.live[span], inputs, setup.country_of(market)
             )
+        return values
+
+    @cached_property
+    def covariates(self) -> Floats:
+        """(days, covariates, steps) from `cleaned`, with an absurd reading taken for missing."""
+        values = self.cleaned[:, self.setup.covariate_rows].copy()
+        for span, column in product(self.spans, range(values.shape[1])):
+            values[span, column][outliers(values[span, column], ABSURD)] = np.nan
         return values
 
     def reported(self, column: str) -> Floats:

@@ -163,9 +163,9 @@ def declared(
 
 
 def chains(periods: Ints, day: Ints) -> Ints:
-    """For one market's periods in order, the number of the independent run that each is in.
+    """For periods in order, the number of the independent run that each is in.
 
-    `day` is the date on which each period starts.
+    `day` is the row of the day on which each period starts.
     """
     first = periods[np.searchsorted(day, day)]
     part = (periods - first) // CHAIN

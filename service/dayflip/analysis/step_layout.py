@@ -1,6 +1,7 @@
-"""One market's days on a line of cells, with its periods and the arms that each cell felt."""
+"""Markets' days on a line of cells, with their periods and the arms that each cell felt."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +16,8 @@ from dayflip.stats.switches import Grid, Periods
 
 CELLS = 48
 """Finer steps are gathered into about this many cells a day, which never straddle a switch."""
+BATCH_CELLS = 2**14
+"""Markets are fitted together up to this many cells, beyond which the processor's cache is lost."""
 HISTORY_DAYS = 84
 LONGEST_GAP = 6 * WEEK
 """A longer gap between days is shortened by whole weeks, so that a stray date costs no memory."""
@@ -32,107 +35,105 @@ def grid_for(switches: Ints, steps: int, step_minutes: float) -> Grid:
 
 
 class Layout:
-    """`rows` are the market's rows of the panel, from the history that is used to its last day."""
+    """Markets that have the same dates, history and calendar, and so can be fitted together.
 
-    def __init__(self, panel: Panel, market: int, rows: Ints, grid: Grid) -> None:
-        self.panel, self.market, self.rows, self.grid = panel, market, rows, grid
-        dates = panel.dates[rows]
+    `rows` are their (markets, days) rows of the panel, from the history that is used onwards.
+    """
+
+    def __init__(self, panel: Panel, rows: Ints, calendar: Calendar, grid: Grid) -> None:
+        self.panel, self.rows, self.calendar, self.grid = panel, rows, calendar, grid
+        dates = panel.dates[rows[0]]
         gaps = np.diff(dates, prepend=dates[0])
         gaps -= WEEK * np.maximum((gaps - LONGEST_GAP) // WEEK, 0)
         # Room at the start lets every lag look back without running off the line.
         self.numbers = (dates[0] - 1) % WEEK + LONGEST_GAP + gaps.cumsum()
-        self._shape = int(self.numbers[-1]) + 1, grid.cells
+        self._shape = len(rows), int(self.numbers[-1]) + 1, grid.cells
 
     def line(self, numbers: Ints, values: Floats, elsewhere: float) -> Floats:
-        """(days, cells, ...) values at their positions."""
-        spread = np.full((*self._shape, *values.shape[2:]), elsewhere)
-        spread[numbers] = values
-        return spread.reshape(-1, *values.shape[2:])
+        """(markets, days, cells, ...) values at their (markets, positions, ...)."""
+        spread = np.full((*self._shape, *values.shape[3:]), elsewhere)
+        spread[:, numbers] = values
+        return spread.reshape(len(spread), -1, *values.shape[3:])
 
-    def in_cells(self, steps: Floats) -> Floats:
-        """Means along the last axis. A cell with over half of its steps missing is missing."""
-        if self.grid.cells == steps.shape[-1]:
-            return steps
-        starts = self.grid.edges[:-1]
-        counts = np.add.reduceat(1.0 - np.isnan(steps), starts, -1)
-        enough = 2 * counts >= np.diff(self.grid.edges)
-        return divide(np.add.reduceat(np.nan_to_num(steps), starts, -1), counts * enough, np.nan)
-
-    def counted(self, steps: Floats) -> Ints:
-        """Which of `rows` have any cell of the panel's (days, steps) values."""
-        return np.flatnonzero(~np.isnan(self.in_cells(steps[self.rows])).all(1))
-
-    def days(self, kept: Ints, steps: Floats, size: Floats | None, live: int) -> Days:
-        """The model's input, for those of `rows` that are `kept`, from the panel's arrays."""
-        panel, rows = self.panel, self.rows[kept]
-        covariates = panel.cleaned[rows, panel.setup.covariate_rows].transpose(1, 0, 2)
+    def days(self, kept: Ints, steps: Floats, size: Floats | None) -> Days:
+        """The model's input, for the days that are `kept`, from the panel's arrays."""
+        panel, rows = self.panel, self.rows[:, kept]
         overlaps = np.array([shares[rows] for shares in panel.overlaps.values()])
         return Days(
             self.numbers[kept],
-            Calendar._make(field[kept] for field in self._calendar),
-            live,
-            self.in_cells(steps[rows]),
-            None if size is None else self.in_cells(size[rows]),
-            self.in_cells(covariates),
-            self.in_cells(overlaps.reshape(-1, *steps[rows].shape)),
+            Calendar._make(field[kept] for field in self.calendar),
+            int(panel.live[rows[0]].sum()),
+            in_cells(steps[rows], self.grid),
+            None if size is None else in_cells(size[rows], self.grid),
+            in_cells(panel.covariates[rows].swapaxes(1, 2), self.grid),
+            in_cells(overlaps.reshape(-1, *rows.shape, steps.shape[1]).swapaxes(0, 1), self.grid),
         )
-
-    @cached_property
-    def _calendar(self) -> Calendar:
-        panel = self.panel
-        reward = panel.cleaned[self.rows, 0]
-        return Calendar.of(panel.dates[self.rows], reward, panel.setup.country_of(self.market))
 
     @cached_property
     def periods(self) -> tuple[Periods, Ints, Floats]:
-        """With the index in `rows` of the day on which each starts, and its (arms, periods) z."""
+        """With the index of the day on which each starts, and its (arms, periods) z."""
         design, draws = self.panel.randomisation, self.panel.draws
-        numbers = design.periods[self.rows][:, self.grid.edges[:-1]]
-        drawn = np.flatnonzero(numbers.ravel() >= 0)
-        number, first = np.unique(numbers.ravel()[drawn], return_index=True)
-        last = np.append(first[1:], len(drawn)) - 1
-        (day, cell), (last_day, last_cell) = (
-            np.divmod(drawn[at], self.grid.cells) for at in (first, last)
-        )
-        rows = self.rows[day]
+        numbers = design.periods[self.rows[..., None], self.grid.edges[:-1]]
+        market, day, cell = np.nonzero(numbers >= 0)
+        number = numbers[market, day, cell]
+        first = np.flatnonzero(np.diff(number, prepend=-1) | np.diff(market, prepend=-1))
+        last = np.append(first[1:], len(number)) - 1
+        position = self.numbers[day] * self.grid.cells + cell
+        rows = self.rows[market[first], day[first]]
         periods = Periods(
-            self.numbers[day] * self.grid.cells + cell,
-            self.numbers[last_day] * self.grid.cells + last_cell + 1,
-            chains(number, self.panel.dates[rows]),
+            market[first],
+            position[first],
+            position[last] + 1,
+            chains(number[first], rows),
             draws.correlation[rows],
         )
-        action = design.actions[rows, self.grid.edges[cell]]
-        return periods, day, surprise(action, draws.probability[rows])
+        action = design.actions[rows, self.grid.edges[cell[first]]]
+        return periods, day[first], surprise(action, draws.probability[rows])
 
     def exposure(self, numbers: Ints, ranges: list[range]) -> Exposure:
         """Of the days `numbers`, to the arms that ran in each range of cells before."""
-        positions = numbers[:, None] * self.grid.cells + np.arange(self.grid.cells)
+        design = self.panel.randomisation
+        cells = self.rows[..., None], self.grid.edges[:-1]
+        ran = (design.actions[cells][..., None] == np.arange(1, design.draws.arms)) * 1.0
+        drawn = design.periods[cells][..., None] >= 0
+        centred = (ran - design.draws.probability[self.rows][:, :, None, 1:]) * drawn
+        positions = (numbers[:, None] * self.grid.cells + np.arange(self.grid.cells))[..., None]
+        starts, stops = np.array([(lags.start, lags.stop) for lags in ranges]).T
         return Exposure(
             *(
-                np.stack(
-                    [
-                        (sums[positions - lags.start + 1] - sums[positions - lags.stop + 1])
-                        / len(lags)
-                        for lags in ranges
-                    ],
-                    -1,
-                )
-                for sums in self._running_arms
+                (sums[:, positions - starts] - sums[:, positions - stops]).mT / (stops - starts)
+                for sums in (self.line(self.numbers, of, 0.0).cumsum(1) for of in (ran, centred))
             )
         )
 
-    @cached_property
-    def _running_arms(self) -> list[Floats]:
-        """Running sums, from 0, of each other arm's indicator and of that less its probability."""
-        design, cells = self.panel.randomisation, np.ix_(self.rows, self.grid.edges[:-1])
-        ran = np.eye(design.draws.arms)[design.actions[cells], 1:]
-        drawn = design.periods[cells][..., None] >= 0
-        centred = (ran - design.draws.probability[self.rows, None, 1:]) * drawn
-        lines = (self.line(self.numbers, of, 0.0) for of in (ran, centred))
-        return [np.pad(line.cumsum(0), [(1, 0), (0, 0)]) for line in lines]
+
+def layouts(panel: Panel, grid: Grid, steps: Floats) -> Iterator[tuple[Layout, Ints]]:
+    """Each market that has begun, in one layout, with the days that have any cell of `steps`."""
+    counted = ~np.isnan(in_cells(steps, grid)).all(1)
+    groups: dict[bytes, tuple[Calendar, list[Ints]]] = {}
+    for market in np.unique(panel.market[panel.live]).tolist():
+        rows = _recent_rows(panel, market)
+        dates, country = panel.dates[rows], panel.setup.country_of(market)
+        calendar = Calendar.of(dates, panel.cleaned[rows, 0], country)
+        key = np.array([dates, panel.live[rows], counted[rows], calendar.weekend, calendar.rest])
+        groups.setdefault(key.tobytes(), (calendar, []))[1].append(rows)
+    for calendar, members in groups.values():
+        together = max(BATCH_CELLS // (len(members[0]) * grid.cells), 1)
+        for rows in np.array_split(np.array(members), math.ceil(len(members) / together)):
+            yield Layout(panel, rows, calendar, grid), np.flatnonzero(counted[rows[0]])
 
 
-def recent_rows(panel: Panel, market: int) -> Ints:
+def in_cells(steps: Floats, grid: Grid) -> Floats:
+    """Means along the last axis. A cell with over half of its steps missing is missing."""
+    if grid.cells == steps.shape[-1]:
+        return steps
+    starts = grid.edges[:-1]
+    counts = np.add.reduceat(1.0 - np.isnan(steps), starts, -1)
+    enough = 2 * counts >= np.diff(grid.edges)
+    return divide(np.add.reduceat(np.nan_to_num(steps), starts, -1), counts * enough, np.nan)
+
+
+def _recent_rows(panel: Panel, market: int) -> Ints:
     """A market's rows, less history too old to help."""
     span = panel.spans[market]
     history = int((~panel.live[span]).sum())

@@ -9,7 +9,7 @@ import numpy as np
 
 from dayflip.analysis.panel import Panel
 from dayflip.analysis.scores import Detail, Scored, Scores, day_parts
-from dayflip.analysis.step_layout import Layout, grid_for, recent_rows
+from dayflip.analysis.step_layout import Layout, grid_for, layouts
 from dayflip.design.periods import check_carryover
 from dayflip.stats.arrays import Floats, Ints, divide, present_mean
 from dayflip.stats.ridge import jackknife
@@ -75,19 +75,18 @@ class StepScorer:
             for count in (tests, len(self.since_minutes), len(self.parts))
         )
         residual = np.full(len(steps), np.nan)
-        for layout in self._layouts:
-            kept = layout.counted(steps)
-            live = kept[self.panel.live[layout.rows[kept]]]
+        for layout, kept in layouts(self.panel, self.grid, steps):
+            live = kept[self.panel.live[layout.rows[0, kept]]]
             if len(live) < FEWEST_DAYS:
                 continue
-            market, rows = _Market(self, layout, kept, live, steps, size), layout.rows[live]
-            residual[rows] = present_mean(market.model.residuals, 1)
-            scores = market.scores(
+            markets, rows = _Markets(self, layout, kept, live, steps, size), layout.rows[:, live]
+            residual[rows] = present_mean(markets.model.residuals, 2)
+            scores = markets.scores(
                 np.vstack([np.ones(self.grid.cells), *self.parts[: detail * len(self.parts)]])
             )
-            stated[:, rows], trusting[:, rows] = scores[0], market.trusting(scores[0])
+            stated[:, rows], trusting[:, rows] = scores[0], markets.trusting(scores[0])
             if detail:
-                missed, beyond[..., rows], since_switch[..., rows] = market.further()
+                missed, beyond[..., rows], since_switch[..., rows] = markets.further()
                 lasting[:, rows], by_part[..., rows] = scores[0] + missed, scores[1:]
         more = (
             Detail(Scores(lasting, lasting, lasting), beyond, since_switch, by_part)
@@ -104,18 +103,12 @@ class StepScorer:
         shared = np.add.reduceat(np.eye(part[-1] + 1)[part], self.grid.edges[:-1]).T
         return np.asarray(shared / shared.sum(1, keepdims=True) / self.grid.shares)
 
-    @cached_property
-    def _layouts(self) -> list[Layout]:
-        panel = self.panel
-        begun = np.unique(panel.market[panel.live]).tolist()
-        return [Layout(panel, market, recent_rows(panel, market), self.grid) for market in begun]
-
     def _in_cells(self, steps: int) -> int:
         return math.ceil(steps * self.grid.cells / self.panel.setup.steps)
 
 
-class _Market:
-    """One column of one market. Its arrays are for the live days that count."""
+class _Markets:
+    """One column of a layout's markets. Its arrays are for the live days that count."""
 
     def __init__(
         self,
@@ -130,46 +123,48 @@ class _Market:
         self._alternating = scorer.panel.randomisation.alternating
         self._exposure = layout.exposure(layout.numbers[live], scorer.lags.all)
         self.model = StepModel(
-            layout.days(kept, steps, size, len(live)),
+            layout.days(kept, steps, size),
             scorer.grid,
             self._exposure.within(len(scorer.lags.stated)),
             alternating=self._alternating,
         )
 
     def scores(self, weights: Floats) -> Floats:
-        """(targets, arms, days), for the means that (targets, cells) `weights` take of a day."""
+        """(targets, arms, markets, days), for the means that (targets, cells) `weights` take."""
         model, weights = self.model, weights * self._scorer.grid.shares
-        predicted = (model.baseline + np.insert(model.effects, 0, 0, 0)) @ weights.T
-        return np.asarray(predicted.transpose(2, 0, 1) + self._correction(weights))
+        predicted = (
+            model.baseline + _against_baseline(model.effects.swapaxes(0, 1), 0)
+        ) @ weights.T
+        return np.asarray(np.moveaxis(predicted, 3, 0) + self._correction(weights))
 
     def trusting(self, scores: Floats) -> Floats:
-        """(arms, days) `scores`, with the effect as the model alone has it."""
+        """(arms, markets, days) `scores`, with the effect as the model alone has it."""
         # The hours on which alternating arms fall can mislead the model more than the scores.
         if self._alternating:
             return scores
-        return np.asarray(scores[0] + _against_baseline(self.model.pseudo_values))
+        return np.asarray(scores[0] + _against_baseline(self.model.pseudo_values.swapaxes(0, 1)))
 
     def further(self) -> tuple[Floats, Floats, Floats]:
         """What the model missed over all lags; `beyond`; and `since_switch`."""
         model, lags = self.model, self._scorer.lags
-        days, cells, arms, ranges = self._exposure.centred.shape
-        felt = (model.volume[..., None, None] * self._exposure.centred).reshape(days, cells, -1)
-        columns, weighted = model.weigh(np.dstack([felt, model.residuals]))
+        markets, days, cells, arms, ranges = self._exposure.centred.shape
+        felt = model.volume[..., None] * self._exposure.centred.reshape(markets, days, cells, -1)
+        columns, weighted = model.weigh(np.concatenate([felt, model.residuals[..., None]], 3))
         products = weighted.mT @ columns
-        volume = model.volume.mean(0) @ self._scorer.grid.shares
+        volume = model.volume.mean(1, keepdims=True) @ self._scorer.grid.shares
 
         def missed(shapes: Floats) -> Floats:
-            """(shapes, other arms, days), from a fit of (ranges, shapes) blends of the lags."""
+            """(shapes, other arms, markets, days), from a fit of (ranges, shapes) blends of lags."""
             turn = np.zeros((arms * ranges + 1, arms * shapes.shape[1] + 1))
             turn[:-1, :-1], turn[-1, -1] = np.kron(np.eye(arms), shapes), 1
-            values = volume * jackknife(turn.T @ products @ turn)
-            return np.asarray(values.reshape(days, arms, -1).transpose(2, 1, 0))
+            values = jackknife(turn.T @ products @ turn).reshape(markets, days, arms, -1)
+            return np.asarray(values.transpose(3, 2, 0, 1) * volume)
 
         each, stated = missed(np.eye(ranges, ranges - len(lags.slow))), len(lags.stated)
-        known = np.pad(model.by_lag, [(0, 0), (0, len(each) - stated)]).T[..., None]
+        known = np.pad(model.by_lag, [(0, 0), (0, 0), (0, len(each) - stated)]).T[..., None]
         since_switch = (known + each).cumsum(0)[: len(self._scorer.since_minutes)]
         beyond = [missed(np.c_[np.eye(ranges, stated), shape])[-1] for shape in _shapes(lags)]
-        tests = np.reshape(beyond, (-1, arms, days))
+        tests = np.reshape(beyond, (-1, arms, markets, days))
         return (
             _against_baseline(each.sum(0)),
             _against_baseline(tests),
@@ -177,36 +172,38 @@ class _Market:
         )
 
     def _correction(self, weights: Floats) -> Floats:
-        """(targets, arms, days)."""
+        """(targets, arms, markets, days)."""
         layout, model, carryover = self._layout, self.model, self._scorer.stated
         numbers, grid = layout.numbers[self._live], layout.grid
         periods, day, surprise = layout.periods
         line = layout.line(numbers, model.residuals, np.nan)
         if self._alternating:
             # With no run of one arm to learn from, cells that still feel the last are left out.
-            line[~settled(periods, grid, carryover, len(line))] = np.nan
-            cells = np.nan_to_num(line) * np.tile(weights, len(line) // grid.cells)
-            totals = np.add.reduceat(cells, periods.starts, 1)
+            line[~settled(periods, grid, carryover, line.shape[1])] = np.nan
+            cells = np.nan_to_num(line.ravel()) * np.tile(weights, line.size // grid.cells)
+            totals = np.add.reduceat(cells, periods.market * line.shape[1] + periods.starts, 1)
         else:
             totals = period_totals(periods, grid, model.noise, line, weights, carryover)
-        by_day = np.zeros((len(layout.rows), len(weights), len(surprise)))
-        np.add.at(by_day, day, totals.T[..., None] * surprise.T[:, None])
+        by_day = np.zeros((len(weights), len(surprise), *layout.rows.shape))
+        first = np.flatnonzero(np.diff(layout.rows[periods.market, day], prepend=-1))
+        by_day[..., periods.market[first], day[first]] = np.add.reduceat(
+            totals[:, None] * surprise, first, 2
+        )
         # The cells that can be used stand for the rest, so that the error allows for those too.
-        seen = ~np.isnan(line.reshape(-1, grid.cells)[numbers]) * model.volume
-        share = divide(weights @ seen.sum(0), weights @ model.volume.sum(0))
-        correction = (by_day[self._live] * divide(1, share)[:, None]).transpose(1, 2, 0)
-        if share[0] < LEAST_USABLE:
-            return np.full(correction.shape, np.nan)
-        mean = correction.mean(2, keepdims=True)
-        gaps = (correction - mean) / np.sqrt(model.retained)
+        seen = ~np.isnan(line.reshape(len(line), -1, grid.cells)[:, numbers]) * model.volume
+        share = divide(weights @ seen.sum(1).T, weights @ model.volume.sum(1).T)
+        scale = np.where(share[0] < LEAST_USABLE, np.nan, divide(1, share))
+        correction = by_day[..., self._live] * scale[:, None, :, None]
+        mean, retained = correction.mean(3, keepdims=True), model.retained[:, None]
+        gaps = (correction - mean) / np.sqrt(retained)
         # Alternating arms may rest on the history's shape of the day, so its drift counts as error.
-        error = (gaps[0, 1] - gaps[0, 0]).std() / np.sqrt(len(numbers) - 1)
-        return np.asarray(mean / model.retained + gaps * max(divide(model.drift, error), 1))
+        error = (gaps[0, 1] - gaps[0, 0]).std(1) / np.sqrt(len(numbers) - 1)
+        return np.asarray(mean / retained + gaps * divide(model.drift, error).clip(1)[:, None])
 
 
-def _against_baseline(effects: Floats) -> Floats:
-    """(..., other arms, days) effects, with a row of zeros for the baseline."""
-    return np.insert(effects, 0, 0, -2)
+def _against_baseline(effects: Floats, axis: int = -3) -> Floats:
+    """(..., other arms, markets, days) effects, with zeros put first for the baseline."""
+    return np.insert(effects, 0, 0, axis)
 
 
 def _ranges(after: int, last: int) -> list[range]:

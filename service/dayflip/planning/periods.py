@@ -16,7 +16,7 @@ from dayflip.analysis.estimates import Estimate
 from dayflip.analysis.measures import Measures, excess
 from dayflip.analysis.panel import Panel
 from dayflip.analysis.randomisation import of_rhythm
-from dayflip.analysis.step_layout import Layout, grid_for, recent_rows
+from dayflip.analysis.step_layout import Layout, grid_for, layouts
 from dayflip.design.days import Day
 from dayflip.design.periods import STAY_BY_CHANCE, Rhythm, rhythm_of
 from dayflip.design.setup import Setup
@@ -156,17 +156,13 @@ def _within_day(panel: Panel, tried: Bools, rhythms: list[Rhythm]) -> dict[Rhyth
     if setup.per:
         steps, size, _ = excess(placebos[0], setup.reward, setup.per)
     totals = np.zeros(len(rhythms))
-    for market in np.unique(panel.market).tolist():
-        rows = recent_rows(placebos[0], market)
-        layouts = [Layout(placebo, market, rows, grid) for placebo in placebos]
-        first = layouts[0]
-        kept = first.counted(steps)
-        numbers = first.numbers[kept[tried[rows[kept]]]]
-        days = first.days(kept, steps, size, len(numbers))
-        model = StepModel(days, grid, first.exposure(numbers, [range(1)]))
-        line = first.line(numbers, model.residuals, np.nan)
-        for index, layout in enumerate(layouts):
-            periods = layout.periods[0]
+    for layout, kept in layouts(placebos[0], grid, steps):
+        numbers = layout.numbers[kept[tried[layout.rows[0, kept]]]]
+        days = layout.days(kept, steps, size)
+        model = StepModel(days, grid, layout.exposure(numbers, [range(1)]))
+        line = layout.line(numbers, model.residuals, np.nan)
+        for index, placebo in enumerate(placebos):
+            periods = Layout(placebo, layout.rows, layout.calendar, grid).periods[0]
             found = period_totals(
                 periods, grid, model.noise, line, grid.shares[None], setup.carryover_steps
             )

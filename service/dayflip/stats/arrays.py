@@ -15,9 +15,11 @@ def divide(top: ArrayLike, bottom: ArrayLike, otherwise: float = 0.0) -> Floats:
     return out
 
 
-def present_mean(values: Floats, axis: int, otherwise: float = np.nan) -> Floats:
+def present_mean(values: Floats, axis: int | tuple[int, ...], otherwise: float = np.nan) -> Floats:
     """The mean of the values that are not NaN, and `otherwise` where none is."""
     present = ~np.isnan(values)
+    if values.size and present.all():
+        return np.asarray(values.mean(axis))
     return divide(np.where(present, values, 0).sum(axis), present.sum(axis), otherwise)
 
 

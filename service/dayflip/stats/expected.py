@@ -25,23 +25,23 @@ BORROWED_DAYS = 2.0
 
 
 def usual(values: Floats, calendar: Calendar) -> Floats:
-    """For each of two or more (days, steps) values, the mean of the other days of its weekday.
+    """For (markets, days, steps) values of two days or more, the mean of the weekday's other days.
 
     A weekday with few days leans on those of its kind, resting or working, and they on all days.
     """
-    mean = (values.sum(0) - values) / (len(values) - 1)
+    mean = (values.sum(1, keepdims=True) - values) / (values.shape[1] - 1)
     for group, borrowed in (
         (calendar.rest * 1, 0.01),
         (calendar.weekday + WEEK * calendar.rest, BORROWED_DAYS),
     ):
         member = np.eye(group.max() + 1)[group]
-        others = (member.T @ values)[group] - values
+        others = (member.T @ values)[:, group] - values
         mean = (others + borrowed * mean) / (member.sum(0)[group, None] - 1 + borrowed)
     return np.asarray(mean)
 
 
 class Expected:
-    """Predicts each day from the others, as a level times a shape.
+    """Predicts each of a market's days from its others, as a level times a shape.
 
     The shapes are smoothed across days by a Gaussian process, one frequency of the day at a time,
     each with the penalty that predicts best. A busy market keeps every bump of its Fridays, and
@@ -49,9 +49,9 @@ class Expected:
     """
 
     def __init__(self, dates: Ints, calendar: Calendar, level: Floats) -> None:
-        """`level` is each day's volume. Busy days show the shape best."""
+        """`level` is the (markets, days, 1) volume. Busy days show the shape best."""
         self._calendar = calendar
-        weight = level + IDLE * level.mean()
+        weight = level + IDLE * level.mean(1, keepdims=True)
         self._runs = []
         count = len(dates)
         for start in range(0, count, RUN) if count > RUN + 2 * OVERLAP else [0]:
@@ -60,17 +60,17 @@ class Expected:
             self._runs.append((rows, slice(start, stop), _Run(dates, calendar, weight, rows)))
 
     def of(self, values: Floats, level: Floats, *more: Floats) -> list[Floats]:
-        """Predictions for (days, steps) `values`, and for `more` by the same linear smoother."""
-        level = level + IDLE * level.mean()
-        typical, size = usual(level[:, None], self._calendar)[:, 0], np.abs(values).sum(0)
-        unit = level[:, None] * np.sqrt(divide(size, size.mean(), 1.0) + IDLE)
+        """Predictions for (markets, days, steps) `values`, and for `more` by the same smoother."""
+        level = level + IDLE * level.mean(1, keepdims=True)
+        typical, size = usual(level, self._calendar), np.abs(values).sum(1, keepdims=True)
+        unit = level * np.sqrt(divide(size, size.mean(2, keepdims=True), 1.0) + IDLE)
         waves = fft.dct(np.array([values, *more]) / unit, norm="ortho")
         smooth, predicted = np.empty_like(waves), np.empty_like(level)
         for rows, targets, run in self._runs:
             inner = slice(targets.start - rows.start, targets.stop - rows.start)
-            smooth[:, targets] = run.shapes(waves[:, rows])[:, inner]
-            predicted[targets] = run.levels(level[rows], typical[rows])[inner]
-        return list(fft.idct(smooth, norm="ortho") * unit * (predicted / level)[:, None])
+            smooth[:, :, targets] = run.shapes(waves[:, :, rows])[:, :, inner]
+            predicted[:, targets] = run.levels(level[:, rows], typical[:, rows])[:, inner]
+        return list(fft.idct(smooth, norm="ortho") * (unit * (predicted / level)))
 
 
 class _Run:
@@ -80,24 +80,30 @@ class _Run:
         drift = np.exp(-apart / DRIFT_DAYS)
         kernel = CONSTANT + RESTING * resting + WEEKDAY * weekday
         kernel = kernel + drift * (DRIFT + RESTING_DRIFT * resting + WEEKDAY_DRIFT * weekday)
-        self._weight = (weight[rows] / weight[rows].mean())[:, None]
-        spectrum, self._basis = np.linalg.eigh(kernel * self._weight * self._weight.T)
-        self._inverse = 1 / (spectrum.clip(0) + PENALTIES[:, None])
-        self._diagonal = self._inverse @ np.square(self._basis).T
+        self._weight = weight[:, rows] / weight[:, rows].mean(1, keepdims=True)
+        spectrum, self._basis = np.linalg.eigh(kernel * self._weight * self._weight.mT)
+        self._inverse = 1 / (spectrum.clip(0)[..., None] + PENALTIES)
+        self._diagonal = np.square(self._basis) @ self._inverse
         self._near = (1 - np.eye(len(apart))) * (np.exp(-apart / LEVEL_DAYS) + 1e-9)
 
     def shapes(self, waves: Floats) -> Floats:
-        """Leave-one-out predictions of (series, days, frequencies), tuned on the first series."""
-        mean = np.square(self._weight).T @ waves / np.square(self._weight).sum()
-        turned = self._basis.T @ ((waves - mean) * self._weight)
-        tried = self._basis @ (self._inverse[..., None] * turned[0]) / self._diagonal[..., None]
-        # Absolute errors, so that one storm does not choose the penalty.
-        losses = np.log(np.abs(tried).sum(1) + 1e-300)
-        pitch = np.log1p(np.arange(waves.shape[2]))
-        best = (losses @ np.exp(-0.5 * np.square((pitch[:, None] - pitch) / BAND))).argmin(0)
-        errors = self._basis @ (self._inverse[best].T * turned) / self._diagonal[best].T
+        """Leave-one-out predictions of (series, markets, days, frequencies), tuned on the first."""
+        mean = np.square(self._weight).mT @ waves / np.square(self._weight).sum(1, keepdims=True)
+        turned = self._basis.mT @ ((waves - mean) * self._weight)
+        best = self._best_penalties(turned[0])
+        errors = self._basis @ (self._inverse @ best * turned) / (self._diagonal @ best)
         return np.asarray(waves - errors / self._weight)
 
     def levels(self, level: Floats, typical: Floats) -> Floats:
         """The `typical` level of each day, times how the days nearby stand to theirs."""
         return np.asarray(typical * divide(self._near @ level, self._near @ typical))
+
+    def _best_penalties(self, turned: Floats) -> Floats:
+        """(markets, penalties, frequencies), with 1 for the penalty that each frequency takes."""
+        inverse, diagonal = self._inverse.mT[..., None], self._diagonal.mT[:, :, None]
+        tried = self._basis[:, None] @ (inverse * turned[:, None])
+        # Absolute errors, so that one storm does not choose the penalty.
+        losses = np.log((1 / diagonal @ np.abs(tried))[:, :, 0] + 1e-300)
+        pitch = np.log1p(np.arange(turned.shape[2]))
+        best = (losses @ np.exp(-0.5 * np.square((pitch[:, None] - pitch) / BAND))).argmin(1)
+        return np.eye(len(PENALTIES))[best].mT

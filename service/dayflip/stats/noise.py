@@ -9,9 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dayflip.stats.arrays import Bools, Floats, Ints, divide
-from dayflip.stats.calendar import WEEK
+from dayflip.stats.calendar import WEEK, Calendar
 
 ROUNDS = 6
+STEADYING = 1e-3
+"""In degrees of freedom: keeps a variance that explains nothing from being divided by zero."""
+LEAST = 1e-6
+"""Of the largest variance: keeps the covariance invertible where the data are exactly smooth."""
 QUIET = 0.1
 """Added to the volume, as a share of its mean, since even closed hours can surprise."""
 SLOPE = -1.0
@@ -47,63 +51,76 @@ KERNELS = (
     Kernel(1, 36, False, 3.0),
     Kernel(SLOPE, 4, False, 0.3),
 )
+POWERS, POWER_OF = np.unique([kernel.power for kernel in KERNELS], return_inverse=True)
 
 
 class Noise:
-    """A position is a count of steps from some Monday's first."""
+    """Of several markets, each with variances of its own.
+
+    A position is a count of steps from some Monday's first.
+    """
 
     def __init__(self, volume: Floats, weekday: Ints, hours: Floats) -> None:
-        """`volume` is (days, steps), and `hours` the time of each step within its day."""
+        """`volume` is (markets, days, steps), and `hours` the time of each step within its day."""
         member = weekday == np.arange(WEEK)[:, None]
         weights = member + ~member.any(1, keepdims=True) * 1.0
-        volume = weights @ volume / weights.sum(1, keepdims=True)
-        size = (divide(volume, volume.mean(), 1.0) + QUIET).ravel()
-        slope = (np.roll(size, -1) - np.roll(size, 1)) / 2
-        self._scales = np.array([slope if k.power == SLOPE else size**k.power for k in KERNELS])
-        self._hours, self.variances = hours, np.array([kernel.prior for kernel in KERNELS])
-        self._parts: dict[tuple[int, int], Floats] = {}
+        week = (weights / weights.sum(1, keepdims=True) @ volume).reshape(len(volume), -1)
+        size = divide(week, week.mean(1, keepdims=True), 1.0) + QUIET
+        slope = (np.roll(size, -1, 1) - np.roll(size, 1, 1)) / 2
+        self._scales = np.array([slope if power == SLOPE else size**power for power in POWERS])
+        self._hours = hours
+        self.variances = np.tile([kernel.prior for kernel in KERNELS], (len(volume), 1))
 
-    def fit(self, residuals: Floats, weekday: Ints) -> None:
-        """Raise the likelihood of (days, steps) residuals, by MacKay's fixed point."""
-        spread = np.sqrt(np.square(residuals).mean())
-        if not spread:
-            return
-        own = (weekday == np.arange(WEEK)[:, None])[..., None] * (residuals / spread)
-        products, days = own.mT @ own, np.bincount(weekday, minlength=WEEK)[:, None, None]
-        parts = self._weekly_parts(0, len(self._hours))
-        flat, variances = parts.reshape(len(KERNELS), -1), self.variances
+    def fit(self, residuals: Floats, calendar: Calendar) -> None:
+        """Raise the likelihood of (markets, days, steps) residuals, by MacKay's fixed point.
+
+        Working days are pooled, and so are those of the weekend.
+        """
+        markets, _, steps = residuals.shape
+        spread = np.sqrt(np.square(residuals).mean((1, 2), keepdims=True))
+        kind = (calendar.weekend == np.unique(calendar.weekend)[:, None])[..., None]
+        own, days = kind * divide(residuals, spread)[:, None], kind.sum(1, keepdims=True)
+        products = own.mT @ own
+        share = (kind * np.eye(WEEK)[calendar.weekday]).sum(1)[..., None] / days
+        scales = self._scales.reshape(len(POWERS), markets, 1, WEEK, steps).swapaxes(0, 1)
+        parts = ((scales * share).mT @ scales)[:, POWER_OF] * self._shapes(0, steps)[:, None]
+        flat, variances = parts.reshape(markets, len(KERNELS), -1), self.variances
         for _ in range(ROUNDS):
-            precision = np.linalg.inv((variances @ flat).reshape(parts.shape[1:]))
-            seen = flat @ (precision @ products @ precision).ravel() * variances
-            chance = flat @ (precision * days).ravel() * variances
-            variances = variances * (seen + 1e-3) / (chance + 1e-3)
-            # The floor keeps the covariance invertible where the data are exactly smooth.
-            variances = np.maximum(variances, 1e-6 * variances.max())
-        self.variances = variances
+            precision = np.linalg.inv((variances[:, None] @ flat).reshape(products.shape))
+            seen, chance = (
+                (flat @ of.reshape(markets, -1, 1))[..., 0] * variances
+                for of in (precision @ products @ precision, precision * days)
+            )
+            variances = variances * (seen + STEADYING) / (chance + STEADYING)
+            variances = np.maximum(variances, LEAST * variances.max(1, keepdims=True))
+        self.variances = np.where(spread[:, 0] > 0, variances, self.variances)
 
-    def precisions(self, starts: Ints, present: Bools) -> tuple[Floats, Ints]:
+    def precisions(self, market: Ints, starts: Ints, present: Bools) -> tuple[Floats, Ints]:
         """For windows that start at one time of day: their distinct precisions, and each one's.
 
         A step that is not `present` is cut off from the rest.
         """
-        steps = len(self._hours)
-        parts = self._weekly_parts(int(starts[0] % steps), present.shape[1])
-        weekday = starts // steps % WEEK
-        # Windows with no gap share their weekday's matrix.
-        key = np.where(present.all(1), weekday, WEEK + np.arange(len(starts)))
+        steps, width = len(self._hours), present.shape[1]
+        whole = present.all(1)
+        # A market's windows with no gap share their weekday's matrix.
+        key = np.where(whole, WEEK * market + starts // steps % WEEK, ~np.arange(len(starts)))
         _, first, which = np.unique(key, return_index=True, return_inverse=True)
-        covariance = np.tensordot(self.variances, parts, 1)[weekday[first]]
-        kept = present[first, :, None] & present[first, None] | np.eye(present.shape[1], dtype=bool)
-        return np.linalg.inv(covariance * kept), which
+        market, positions = market[first], (starts[first, None] + np.arange(width)) % (WEEK * steps)
+        shapes = self._shapes(int(starts[0] % steps), width)
+        covariance = np.zeros((len(first), width, width))
+        for power, scales in enumerate(self._scales[:, market[:, None], positions]):
+            own = power == POWER_OF
+            part = np.tensordot(self.variances[:, own], shapes[own], 1)[market]
+            part *= scales[:, None]
+            part *= scales[..., None]
+            covariance += part
+        gaps = present[first[~whole[first]]]
+        covariance[~whole[first]] *= gaps[..., None] & gaps[:, None] | np.eye(width, dtype=bool)
+        return np.linalg.inv(covariance), which
 
-    def _weekly_parts(self, first: int, width: int) -> Floats:
-        """(kernels, 7, width, width), for windows that open on step `first` of each weekday."""
-        if (first, width) not in self._parts:
-            steps = len(self._hours)
-            day, step = np.divmod(first + np.arange(width), steps)
-            time = 24 * day + self._hours[step]
-            apart = np.abs(time[:, None] - time)
-            shapes = np.array([kernel.at(apart) for kernel in KERNELS])
-            scales = self._scales[:, (np.arange(WEEK)[:, None] + day) % WEEK * steps + step]
-            self._parts[first, width] = scales[..., None] * scales[:, :, None] * shapes[:, None]
-        return self._parts[first, width]
+    def _shapes(self, first: int, width: int) -> Floats:
+        """(kernels, width, width) correlations, in a window that opens on step `first`."""
+        day, step = np.divmod(first + np.arange(width), len(self._hours))
+        time = 24 * day + self._hours[step]
+        apart = np.abs(time[:, None] - time)
+        return np.array([kernel.at(apart) for kernel in KERNELS])

@@ -1,4 +1,7 @@
-"""Generalised least squares over days, with ridge penalties fitted by marginal likelihood."""
+"""Generalised least squares over days, with ridge penalties fitted by marginal likelihood.
+
+The first axis of every array holds markets, which are fitted side by side and share nothing.
+"""
 
 from typing import NamedTuple
 
@@ -15,57 +18,67 @@ LEAST, FIRST, MOST = 1e-9, 0.1, 1e6
 
 class Regression(NamedTuple):
     coefficients: Floats
+    """(markets, columns)."""
     influence: Floats
-    """(days, columns): how far the coefficients would fall without each day, to first order."""
+    """(markets, days, columns): how far they would fall without each day, to first order."""
 
     def pseudo_values(self) -> Floats:
-        """(days, columns): the jackknife's values, whose mean is the fit."""
-        spread = self.influence - self.influence.mean(0)
-        return np.asarray(self.coefficients + (len(spread) - 1) * spread)
+        """(markets, days, columns): the jackknife's values, whose mean is the fit."""
+        spread = self.influence - self.influence.mean(1, keepdims=True)
+        return np.asarray(self.coefficients[:, None] + (spread.shape[1] - 1) * spread)
 
     def shrunk(self) -> Floats:
         """Each coefficient, less the share of it that its own error would explain."""
-        doubt = divide(np.square(self.influence).sum(0), np.square(self.coefficients), 1.0)
+        doubt = divide(np.square(self.influence).sum(1), np.square(self.coefficients), 1.0)
         return np.asarray(self.coefficients * (1 - doubt).clip(0))
 
 
-def regress(columns: Floats, weighted: Floats, groups: Ints, days: int) -> Regression:
-    """The last of (days, cells, columns) on the rest. `weighted` is them times their precision.
+class Ridge:
+    """Its penalties are fitted to one outcome, and then serve for others like it."""
 
-    The last `days` days are those whose influence is wanted.
-    """
-    width = columns.shape[2]
-    products = weighted.reshape(-1, width).T @ columns.reshape(-1, width)
-    gram, pulled = products[:-1, :-1], products[:-1, -1]
-    count = np.bincount(groups)[groups]
-    information = np.where(
-        groups == FREE, gram.diagonal(), np.bincount(groups, gram.diagonal())[groups] / count
-    )
-    information = np.where(information > 0, information, 1.0)
-    penalty = information * np.where(groups == FREE, LEAST, FIRST)
-    for _ in range(ROUNDS if groups.any() else 1):
-        inverse = np.linalg.inv(gram + np.diag(penalty))
-        coefficients = inverse @ pulled
-        # MacKay's fixed point: a group's variance is its squares over the parameters that it uses.
-        noise = max(products[-1, -1] - coefficients @ pulled, 0) / columns[..., 0].size
-        used = np.bincount(groups, 1 - penalty * inverse.diagonal())
-        fitted = divide(noise * used, np.bincount(groups, coefficients**2), np.inf)[groups]
-        penalty = np.clip(
-            np.where(groups == FREE, 0, fitted), LEAST * information, MOST * information
-        )
-    missed = columns[-days:] @ np.append(-coefficients, 1)
-    pulls = (missed[:, None] @ weighted[-days:, :, :-1])[:, 0]
-    return Regression(coefficients, pulls @ inverse * (days / max(days - 1, 1)))
+    def __init__(self, columns: Floats, weighted: Floats, groups: Ints) -> None:
+        """The last of (markets, days, cells, columns) is that outcome.
+
+        `weighted` is the columns times their precision, and `groups` has the group of the rest.
+        """
+        self._columns, self._weighted = columns[..., :-1], weighted[..., :-1]
+        flat = len(columns), -1, columns.shape[3]
+        products = weighted.reshape(flat).mT @ columns.reshape(flat)
+        gram, pulled = products[:, :-1, :-1], products[:, :-1, -1]
+        own, free, alike = gram.diagonal(0, 1, 2), groups == FREE, (groups[:, None] == groups) * 1.0
+        information = np.where(free, own, divide(own @ alike, (own > 0) @ alike))
+        information = np.where(information > 0, information, 1.0)
+        penalty, eye = information * np.where(free, LEAST, FIRST), np.eye(len(groups))
+        self._inverse = np.linalg.inv(gram + penalty[:, None] * eye)
+        for _ in range(0 if free.all() else ROUNDS - 1):
+            # MacKay's fixed point: a group's variance is its squares over the parameters it uses.
+            coefficients = (self._inverse @ pulled[..., None])[..., 0]
+            misfit = (products[:, -1, -1] - (coefficients * pulled).sum(1)).clip(0)
+            used = (1 - penalty * self._inverse.diagonal(0, 1, 2)) @ alike
+            noise = misfit[:, None] / columns[0, ..., 0].size
+            fitted = np.where(free, 0, divide(noise * used, coefficients**2 @ alike, np.inf))
+            penalty = fitted.clip(LEAST * information, MOST * information)
+            self._inverse = np.linalg.inv(gram + penalty[:, None] * eye)
+
+    def fit(self, outcome: Floats, days: int) -> Regression:
+        """For a (markets, days, cells) outcome, with the influence of the last `days` days."""
+        pulled = (outcome[:, :, None] @ self._weighted).sum(1)
+        coefficients = pulled @ self._inverse
+        missed = outcome[:, -days:, None] - coefficients[:, None] @ self._columns[:, -days:].mT
+        pulls = (missed @ self._weighted[:, -days:])[:, :, 0]
+        return Regression(coefficients[:, 0], pulls @ self._inverse * (days / max(days - 1, 1)))
 
 
 def jackknife(products: Floats) -> Floats:
-    """(days, columns) pseudo-values of the coefficients of the last column on the others.
+    """(..., days, columns) pseudo-values of the coefficients of the last column on the others.
 
     `products` are each day's weighted cross-products. The values' mean is the fit on all days.
     """
-    total = products.sum(0)
-    both = np.concatenate([total[None], total - products])[:, :-1]
-    information = total.diagonal()[:-1]
-    penalty = np.diag(LEAST * np.where(information > 0, information, 1))
+    total = products.sum(-3, keepdims=True)
+    both = np.concatenate([total, total - products], -3)[..., :-1, :]
+    information = total.diagonal(0, -2, -1)[..., None, :-1]
+    penalty = LEAST * np.where(information > 0, information, 1) * np.eye(both.shape[-2])
     fits = np.linalg.solve(both[..., :-1] + penalty, both[..., -1:])[..., 0]
-    return np.asarray(fits[0] + (len(products) - 1) * (fits[1:].mean(0) - fits[1:]))
+    whole, without = fits[..., :1, :], fits[..., 1:, :]
+    days = products.shape[-3]
+    return np.asarray(whole + (days - 1) * (without.mean(-2, keepdims=True) - without))

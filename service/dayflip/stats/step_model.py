@@ -1,32 +1,34 @@
-"""The outcome model for periods shorter than a day, for one market.
+"""The outcome model for periods shorter than a day, for markets that share their days.
 
 A cell of a day is what the other days lead one to expect, plus covariates, plus the effect of the
 arms that ran up to it, plus correlated noise. The effect is a share of the volume, with one
 coefficient for each range of lags, and departures by hour that are kept only as far as they pay.
+
+The markets are fitted side by side, for speed alone. The first axis of every array holds them.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from dayflip.stats.arrays import Floats, Ints, divide, outliers, present_mean
+from dayflip.stats.arrays import Bools, Floats, Ints, divide, present_mean
 from dayflip.stats.calendar import Calendar
 from dayflip.stats.expected import Expected, usual
 from dayflip.stats.noise import Noise
 from dayflip.stats.profile import fill_steps
-from dayflip.stats.ridge import FREE, Regression, regress
+from dayflip.stats.ridge import FREE, Regression, Ridge
 from dayflip.stats.switches import Grid
-from dayflip.stats.terms import ABSURD, SOFT_LIMIT
+from dayflip.stats.terms import ROUNDING, bump, softened
 
 HOURS = 24
 """The effect may depart from its share in at most this many parts of the day."""
-KNOTS = np.array([-1.5, 0, 1.5, 3])
+KNOTS = (-1.5, 0.0, 1.5, 3.0)
 """Where a covariate's bumps lie, in standard deviations from its mean."""
 BY_HOUR, COVARIATE, OVERLAP = 1, 2, 3
 """Groups of coefficients that share a fitted variance."""
-PASSES, NOISE_PASS = 3, 1
-"""Each pass predicts the days afresh, from values that the last took the effect out of. With two,
-the effect came out 1% too small on a quiet series. The noise is fitted once the effect is out."""
+PASSES = 2
+"""After a rough first fit, each pass predicts the days afresh, from values that the last took the
+effect out of. With one, the effect came out 1% too small on a quiet series."""
 LEAST_RETAINED = 0.05
 SAME_HOURS = 0.5
 """Alternating arms fall on the same hours each day if the mean day holds this share of their
@@ -34,24 +36,24 @@ variance."""
 
 
 class Days(NamedTuple):
-    """The days of a market that count: history, and then `live` days of the experiment."""
+    """The days that count: history, and then `live` days of the experiment."""
 
     numbers: Ints
     """Days since some Monday."""
     calendar: Calendar
     live: int
     values: Floats
-    """(days, cells), NaN where missing."""
+    """(markets, days, cells), NaN where missing."""
     size: Floats | None
     """What the noise and the effect go with, if that is not `values` themselves."""
     covariates: Floats
-    """(columns, days, cells)."""
+    """(markets, columns, days, cells), NaN where missing."""
     overlaps: Floats
-    """(other experiments, days, cells)."""
+    """(markets, other experiments, days, cells)."""
 
 
 class Exposure(NamedTuple):
-    """(live days, cells, other arms, ranges of lags): the share of each range that an arm ran."""
+    """(markets, live days, cells, other arms, ranges of lags): the share that an arm ran."""
 
     ran: Floats
     centred: Floats
@@ -65,39 +67,41 @@ class StepModel:
     """What it gives is for the live days, each by coefficients fitted without that day."""
 
     residuals: Floats
-    """(days, cells), NaN where missing."""
+    """(markets, days, cells), NaN where missing."""
     baseline: Floats
-    """(days, cells): the values less the effect of the arms that ran, with gaps filled."""
+    """(markets, days, cells): the values less the effect of the arms that ran, with gaps filled."""
     effects: Floats
-    """(other arms, days, cells), had the arm run throughout."""
+    """(markets, other arms, days, cells), had the arm run throughout."""
     by_lag: Floats
-    """(other arms, ranges of lags): the parts of the mean effect."""
+    """(markets, other arms, ranges of lags): the parts of the mean effect."""
     pseudo_values: Floats
-    """(other arms, days), whose mean is the model's own estimate."""
+    """(markets, other arms, days), whose mean is the model's own estimate."""
     volume: Floats
-    """(days, cells), with a mean near 1."""
+    """(markets, days, cells), with a mean near 1."""
     noise: Noise
-    retained: float = 1.0
+    retained: Floats
     """How much of an effect is left once other days, which hold it too, have predicted the day."""
-    drift: float = 0.0
+    drift: Floats
     """The standard error that a changing shape of the day adds, if arms alternate."""
 
     def __init__(
         self, days: Days, grid: Grid, exposure: Exposure, *, alternating: bool = False
     ) -> None:
         self.days, self.grid, self._alternating = days, grid, alternating
+        self.retained, self.drift = np.ones(len(days.values)), np.zeros(len(days.values))
         first = exposure.centred[..., 0, 0]
         # Then only history tells the effect from the usual shape of a day.
-        self._same_hours = alternating and bool(
-            np.square(first.mean(0)).mean() > SAME_HOURS * np.square(first).mean()
+        self._same_hours = alternating & (
+            _mean(np.square(first.mean(1, keepdims=True))) > SAME_HOURS * _mean(np.square(first))
         )
-        self._live, self._present = slice(-days.live, None), ~np.isnan(days.values)
+        self._live, self._present = np.s_[:, -days.live :], ~np.isnan(days.values)
         size = _filled(days.values if days.size is None else days.size)
-        is_volume = size.min() >= 0 and size.max() > 0
-        self._own_size = days.size is None and is_volume
-        self._size = size if is_volume else np.ones_like(size)
-        self._expected = Expected(days.numbers, days.calendar, self._size.mean(1))
-        self._arms, self._ranges = exposure.ran.shape[2:]
+        is_volume = (size >= 0).all((1, 2), keepdims=True) & (_mean(size) > 0)
+        self._own_size = is_volume & (days.size is None)
+        self._size = np.where(is_volume, size, 1.0)
+        self._size_level = self._size.mean(2, keepdims=True)
+        self._expected = Expected(days.numbers, days.calendar, self._size_level)
+        self._arms, self._ranges = exposure.ran.shape[3:]
         hour = np.arange(grid.cells) * min(HOURS, grid.cells) // grid.cells
         # An hour of an alternating test may never see some arm.
         self._hours = np.eye(hour[-1] + 1)[hour, : 0 if alternating else None]
@@ -105,71 +109,93 @@ class StepModel:
         self._read(*self._fit())
 
     def weigh(self, columns: Floats) -> tuple[Floats, Floats]:
-        """The last days' (days, cells, columns) without their gaps, and times their precision."""
-        rows = slice(-len(columns), None)
+        """The last days' (markets, days, cells, columns) without gaps, and times their precision."""
+        rows = np.s_[:, -columns.shape[1] :]
         precision, which = self._precisions
-        columns = np.where(self._present[rows, :, None], columns, 0)
+        if not self._present[rows].all():
+            columns = np.where(self._present[rows][..., None], columns, 0)
         return columns, precision[which[rows]] @ columns
 
     def _fit(self) -> tuple[Regression, Floats]:
         """The last pass's fit, and its columns: the effect's, the further ones, and the outcome."""
-        days, live, own = self.days, self._live, self._ran.shape[2]
-        further, groups = _further(days, self._usual(self._size))
+        days, live, own = self.days, self._live, self._ran.shape[3]
+        typical, volume = self._volumes(self._size)
+        self.volume = volume[live]
+        self.noise = Noise(np.maximum(typical, volume), days.calendar.weekday, self.grid.hours)
         of_arm = np.repeat([FREE, BY_HOUR], [self._ranges, self._hours.shape[1]])
-        groups = np.append(np.tile(of_arm, self._arms), groups)
-        # History has no arms, so it can only tell of covariates.
-        seen = slice(None) if further.size else live
-        columns = np.zeros((*days.values.shape, len(groups) + 1))
+        further, further_groups = _further(days, typical)
+        groups = np.append(np.tile(of_arm, self._arms), further_groups)
+        coefficients = np.zeros((len(volume), len(groups)))
+        coefficients[:, groups == FREE] = self._rough_effect(groups[:own] == FREE)
+        size = _filled(self._less_effect(coefficients[:, None, :own])).clip(0)
+        self.volume = self._volumes(np.where(self._own_size, size, self._size))[1][live]
+        columns = np.zeros((*volume.shape, len(groups) + 1))
+        columns[live][..., :own] = self.volume[..., None] * self._centred
         columns[..., own:-1] = further
-        coefficients, effect = np.zeros(len(groups)), np.zeros(days.values.shape)
-        for number in range(PASSES + self._alternating):
-            size = _filled(days.values - effect).clip(0) if self._own_size else self._size
-            typical, level = self._usual(size), divide(self._level(size), size.mean(), 1.0)
-            volume = typical * divide(level, typical.mean(1))[:, None]
-            self.volume = volume[live]
-            effect[live] = self.volume * (self._ran @ coefficients[:own])
-            columns[live, :, :own] = self.volume[..., None] * self._centred
-            rest = _filled(days.values - effect - further @ coefficients[own:])
-            missed = self._missed(rest, columns[live, :, 0])
-            if number <= NOISE_PASS:
-                self._set_noise(
-                    np.maximum(typical, volume), missed if number == NOISE_PASS else None
-                )
-            columns[..., -1] = missed + columns[..., :-1] @ coefficients
-            fit = regress(*self.weigh(columns[seen]), groups, days.live)
-            if self._alternating:
-                coefficients[:own] += (fit.coefficients - coefficients)[:own] / self.retained
-            else:
-                # Taking out an effect that is mostly noise would feed that noise to the next pass.
-                coefficients[:own] = fit.shrunk()[:own]
-            coefficients[own:] = fit.coefficients[own:]
-        if self._same_hours:
-            self.drift = self._drift(rest, columns[live, :, 0])
+        # History has no arms, so it can only tell of covariates.
+        seen, ridge = np.s_[:] if further.size else live, None
+        for _ in range(PASSES + self._alternating):
+            explained = _combined(further, coefficients[:, None, own:])
+            rest = _filled(self._less_effect(coefficients[:, None, :own]) - explained)
+            missed = self._missed(rest, columns[live][..., 0])
+            explained[live] += _combined(columns[live][..., :own], coefficients[:, None, :own])
+            columns[..., -1] = outcome = missed + explained
+            if ridge is None:
+                self.noise.fit(missed * self._present, days.calendar)
+                self._set_precisions(seen)
+                ridge = Ridge(*self.weigh(columns[seen]), groups)
+            fit = ridge.fit(outcome[seen], days.live)
+            coefficients[:, :own] = self._next_effect(coefficients, fit)[:, :own]
+            coefficients[:, own:] = fit.coefficients[:, own:]
+        if self._same_hours.any():
+            self.drift = self._drift(rest, columns[live][..., 0]) * self._same_hours.ravel()
         return fit, columns[live]
 
-    def _read(self, fit: Regression, columns: Floats) -> None:
-        days, own, ranges = self.days, self._ran.shape[2], self._ranges
-        without = fit.coefficients - fit.influence
-        residuals = columns[..., -1] - (columns[..., :-1] @ without[..., None])[..., 0]
-        self.residuals = np.where(self._present[self._live], residuals, np.nan)
-        values = days.values.copy()
-        values[self._live] -= self.volume * (self._ran @ without[:, :own, None])[..., 0]
-        self.baseline = _filled(values)[self._live]
-        throughout = np.column_stack([np.ones((self.grid.cells, ranges)), self._hours])
-        by_arm = without[:, :own].reshape(days.live, self._arms, -1).transpose(1, 0, 2)
-        self.effects = self.volume * (by_arm @ throughout.T)
-        mean = (self.volume.mean(0) * self.grid.shares) @ throughout
-        parts = fit.coefficients[:own].reshape(self._arms, -1) * mean
-        self.by_lag = parts[:, :ranges] + parts[:, ranges:].sum(1, keepdims=True) / ranges
-        values = fit.pseudo_values()[:, :own].reshape(days.live, self._arms, -1)
-        self.pseudo_values = (values @ mean).T
+    def _rough_effect(self, wanted: Bools) -> Floats:
+        """Coefficients for these of the effect's columns, so that the noise is fitted without it."""
+        felt = self.volume[..., None] * self._centred[..., wanted]
+        missed = self._missed(_filled(self.days.values), felt[..., 0])[self._live]
+        self._set_precisions(self._live)
+        columns = np.concatenate([felt, missed[..., None]], 3)
+        ridge = Ridge(*self.weigh(columns), np.full(felt.shape[3], FREE))
+        return self._next_effect(0.0, ridge.fit(missed, self.days.live))
 
-    def _set_noise(self, volume: Floats, missed: Floats | None) -> None:
-        weekday = self.days.calendar.weekday
-        self.noise = Noise(volume, weekday, self.grid.hours)
-        if missed is not None:
-            self.noise.fit(missed * self._present, weekday)
-        self._precisions = self.noise.precisions(self.days.numbers * self.grid.cells, self._present)
+    def _next_effect(self, last: Floats | float, fit: Regression) -> Floats:
+        if self._alternating:
+            return np.asarray(last + (fit.coefficients - last) / self.retained[:, None])
+        # Taking out an effect that is mostly noise would feed that noise to the next pass.
+        return fit.shrunk()
+
+    def _less_effect(self, coefficients: Floats) -> Floats:
+        """The values, less the effect that (markets, 1 or live days, columns) coefficients give."""
+        values = self.days.values.copy()
+        values[self._live] -= self.volume * _combined(self._ran, coefficients)
+        return values
+
+    def _read(self, fit: Regression, columns: Floats) -> None:
+        own, ranges = self._ran.shape[3], self._ranges
+        by_arm = len(columns), -1, self._arms, own // self._arms
+        without = fit.coefficients[:, None] - fit.influence
+        residuals = columns[..., -1] - _combined(columns[..., :-1], without)
+        self.residuals = np.where(self._present[self._live], residuals, np.nan)
+        self.baseline = _filled(self._less_effect(without[..., :own]))[self._live]
+        throughout = np.column_stack([np.ones((self.grid.cells, ranges)), self._hours])
+        shares = without[..., :own].reshape(by_arm).swapaxes(1, 2) @ throughout.T
+        self.effects = self.volume[:, None] * shares
+        mean = (self.volume.mean(1, keepdims=True) * self.grid.shares) @ throughout
+        parts = fit.coefficients[:, :own].reshape(by_arm)[:, 0] * mean
+        self.by_lag = parts[..., :ranges] + parts[..., ranges:].sum(2, keepdims=True) / ranges
+        self.pseudo_values = _combined(fit.pseudo_values()[..., :own].reshape(by_arm), mean).mT
+
+    def _set_precisions(self, rows: slice | tuple[slice, ...]) -> None:
+        present = self._present[rows]
+        markets, days, cells = present.shape
+        precision, which = self.noise.precisions(
+            np.arange(markets).repeat(days),
+            np.tile(self.days.numbers[-days:] * cells, markets),
+            present.reshape(-1, cells),
+        )
+        self._precisions = precision, which.reshape(markets, days)
 
     def _missed(self, rest: Floats, contrast: Floats) -> Floats:
         """`rest` less its prediction, which may take up some of alternating arms' `contrast`."""
@@ -178,69 +204,85 @@ class StepModel:
         planted = np.zeros(rest.shape)
         planted[self._live] = contrast
         predicted, leaked = self._expected.of(rest, self._level(rest), planted)
-        missed, kept = rest - predicted, planted - leaked
-        if self._same_hours:
-            # One arm may always get the busier hours, and a day's level must not pass for it.
-            shape = divide(np.abs(predicted), np.abs(predicted).mean(1, keepdims=True))
-            missed, kept = (of - shape * of.mean(1, keepdims=True) for of in (missed, kept))
-        share = divide((kept * planted).sum(), np.square(planted).sum())
-        self.retained = max(float(share), LEAST_RETAINED)
+        # One arm may always get the busier hours, and a day's level must not pass for it.
+        shape = self._same_hours * divide(np.abs(predicted), np.abs(predicted).mean(2)[..., None])
+        missed, kept = (
+            of - shape * of.mean(2, keepdims=True) for of in (rest - predicted, planted - leaked)
+        )
+        share = divide(_mean(kept * planted), _mean(np.square(planted)))
+        self.retained = share.ravel().clip(LEAST_RETAINED)
         return np.asarray(missed)
 
-    def _drift(self, rest: Floats, contrast: Floats) -> float:
+    def _drift(self, rest: Floats, contrast: Floats) -> Floats:
         """From the false effects that a launch on other days would have shown."""
-        history = len(rest) - self.days.live
+        history = rest.shape[1] - self.days.live
         # Shorter spans than the test's own, since one comparison would be too few to go by.
         span = min(self.days.live, history // 3)
         if not span:
-            return 0.0
-        shapes = rest * divide(self._level(rest).mean(), self._level(rest))[:, None]
-        shown = divide(shapes @ contrast.mean(0), np.square(contrast).sum(1).mean())
-        means = np.convolve(shown, np.ones(span) / span, "valid")
-        false = means[span:] - means[:-span]
-        return float(np.sqrt(np.square(false).mean()) * self.volume.mean())
+            return np.zeros(len(rest))
+        shapes = rest * divide(_mean(self._level(rest)), self._level(rest))
+        shown = (shapes * contrast.mean(1, keepdims=True)).mean(2, keepdims=True)
+        shown = divide(shown, _mean(np.square(contrast)))
+        means = np.lib.stride_tricks.sliding_window_view(shown, span, 1).mean(3)
+        false = means[:, span:] - means[:, :-span]
+        return np.ravel(np.sqrt(_mean(np.square(false))) * _mean(self.volume))
 
-    def _usual(self, size: Floats) -> Floats:
-        """Without the day itself, whose arms would otherwise shape its own regressors."""
-        return divide(usual(size, self.days.calendar), size.mean(), 1.0).clip(0)
+    def _volumes(self, size: Floats) -> tuple[Floats, Floats]:
+        """What is usual for each day, and that at the day's own level.
+
+        The day itself has no part in the first, or its arms would shape its own regressors.
+        """
+        typical = divide(usual(size, self.days.calendar), _mean(size), 1.0).clip(0)
+        level = divide(self._level(size), _mean(size), 1.0)
+        return typical, typical * divide(level, typical.mean(2, keepdims=True))
 
     def _level(self, values: Floats) -> Floats:
-        """Each day's volume."""
-        level = (values if self._own_size else self._size).mean(1)
-        return np.asarray(np.maximum(level, 1e-6 * self._size.mean()))
+        """(markets, days, 1): each day's volume."""
+        level = np.where(self._own_size, values.mean(2, keepdims=True), self._size_level)
+        return np.asarray(np.maximum(level, 1e-6 * _mean(self._size_level)))
+
+
+def _mean(values: Floats) -> Floats:
+    """Over the last two axes, days and cells, which are kept."""
+    return np.asarray(values.mean((-2, -1), keepdims=True))
+
+
+def _combined(columns: Floats, coefficients: Floats) -> Floats:
+    """(markets, days, cells, columns) times (markets, 1 or days, columns), summed over columns."""
+    return np.asarray((columns @ coefficients[..., None])[..., 0])
 
 
 def _by_range_and_hour(exposure: Floats, hours: Floats) -> Floats:
-    """(days, cells, columns): for each arm, its ranges of lags and then their mean in each hour."""
-    by_hour = exposure.mean(3, keepdims=True) * hours[:, None]
-    both = np.concatenate([exposure, by_hour], 3)
-    return both.reshape(*both.shape[:2], both.shape[2] * both.shape[3])
+    """For each arm, columns for its ranges of lags and then for their mean in each hour."""
+    by_hour = exposure.mean(4, keepdims=True) * hours[:, None]
+    both = np.concatenate([exposure, by_hour], 4)
+    return both.reshape(*both.shape[:3], both.shape[3] * both.shape[4])
 
 
 def _further(days: Days, volume: Floats) -> tuple[Floats, Ints]:
-    """(days, cells, columns) for the covariates and for other experiments' arms, and their groups.
+    """Columns for the covariates and for other experiments' arms, and their groups.
 
     Each covariate acts in itself, and on the volume through a line and through smooth bumps.
     """
-    features, scales = [], []
-    for column in days.covariates:
-        column = np.where(outliers(column, ABSURD), np.nan, column)
-        gap = np.nan_to_num(column - present_mean(column.ravel(), 0, 0.0))
-        if (spread := gap.std()) > 1e-13 * np.nanmax(np.abs(column), initial=0):
-            soft = SOFT_LIMIT * np.arcsinh(gap / spread / SOFT_LIMIT)
-            bumps = np.exp(-0.5 * np.square(soft - KNOTS[:, None, None]))
-            features += [gap / spread, soft, *bumps]
-            scales += [np.ones_like(volume), *[volume] * (1 + len(KNOTS))]
-    groups = np.repeat([COVARIATE, OVERLAP], [len(features), len(days.overlaps)])
-    columns = np.array([*features, *days.overlaps]).reshape(-1, *volume.shape)
+    values = days.covariates
+    size = np.fmax.reduce(np.abs(values), (2, 3), keepdims=True, initial=0.0)
+    gap = values - present_mean(values, (2, 3), 0.0)[..., None, None]
+    gap[np.isnan(gap)] = 0
+    spread = np.sqrt(_mean(np.square(gap)))
+    scaled = gap * divide(1, spread * (spread > ROUNDING * size))
+    soft = softened(scaled)
+    features = [scaled, soft, *(bump(soft, knot) for knot in KNOTS), days.overlaps]
+    columns = np.concatenate(features, 1)
     # What is usual for the time of day is in the expected values already.
-    for kind in np.unique(days.calendar.rest):
-        alike = days.calendar.rest == kind
-        columns[:, alike] -= columns[:, alike].mean(1, keepdims=True)
-    columns *= np.reshape([*scales, *[volume] * len(days.overlaps)], columns.shape)
-    return columns.transpose(1, 2, 0), groups
+    kind = np.eye(2)[days.calendar.rest * 1]
+    columns -= kind @ (divide(kind, kind.sum(0)).T @ columns)
+    columns[:, values.shape[1] :] *= volume[:, None]
+    overlaps = days.overlaps.shape[1]
+    groups = np.repeat([COVARIATE, OVERLAP], [columns.shape[1] - overlaps, overlaps])
+    return np.moveaxis(columns, 1, 3), groups
 
 
 def _filled(values: Floats) -> Floats:
-    gaps = np.isnan(values).any()
-    return fill_steps(values, present_mean(values, 0)) if gaps else values
+    if not np.isnan(values).any():
+        return values
+    return np.array([fill_steps(own, present_mean(own, 0)) for own in values])

@@ -54,8 +54,9 @@ class Grid(NamedTuple):
 
 
 class Periods(NamedTuple):
-    """A market's periods, in order."""
+    """The periods of several markets, in order of market and then time."""
 
+    market: Ints
     starts: Ints
     stops: Ints
     chain: Ints
@@ -73,7 +74,7 @@ def period_totals(
 ) -> Floats:
     """(targets, periods): Λ′Qe, which each period's centred arm multiplies.
 
-    `residuals` has one value for each position, NaN where there is none. `weights` is (targets,
+    `residuals` is (markets, positions), NaN where there is none. `weights` is (targets,
     cells): each cell's weight in each effect that is wanted. `carryover` is in steps.
     """
     totals = np.zeros((len(weights), len(periods.starts)))
@@ -84,14 +85,15 @@ def period_totals(
         starts, ends = periods.starts[members[0]] - opening[0], reach[members[0]] - opening[0]
         inside = np.arange(ends[-1] + margin)
         positions = opening[:, None] + inside
-        errors = residuals.take(positions, mode="clip")
-        present = ~np.isnan(errors) & (positions >= 0) & (positions < len(residuals))
+        market, within = periods.market[members[:, 0]], positions.clip(0, residuals.shape[1] - 1)
+        errors = residuals[market[:, None], within]
+        present = ~np.isnan(errors) & (positions == within)
         cell, period = np.nonzero((inside[:, None] >= starts) & (inside[:, None] < ends))
         links = periods.correlation[members[0, 0]] ** np.abs(period[:, None] - period)
         wanted = weights.T[positions[0, cell] % grid.cells]
         belongs = (period == np.arange(len(starts))[:, None]) * 1.0
         for batch in _batches(present, len(cell)):
-            precision, which = noise.precisions(opening[batch], present[batch])
+            precision, which = noise.precisions(market[batch], opening[batch], present[batch])
             seen = np.zeros((len(precision), len(inside)), dtype=bool)
             seen[which] = present[batch]
             system = precision[:, cell[:, None], cell] * links
@@ -103,11 +105,12 @@ def period_totals(
 
 
 def settled(periods: Periods, grid: Grid, carryover: int, positions: int) -> Bools:
-    """Which positions lie in a period, and past the carry-over of the one before."""
-    position = np.arange(positions)
-    period = np.searchsorted(periods.starts, position, "right") - 1
-    clear = grid.after(periods.starts, carryover)
-    return np.asarray((position >= clear[period]) & (position < periods.stops[period]))
+    """Which (markets, positions) lie in a period, and past the carry-over of the one before."""
+    edges = np.zeros((periods.market[-1] + 1, positions + 1), dtype=np.int64)
+    clear = np.minimum(grid.after(periods.starts, carryover), periods.stops)
+    np.add.at(edges, (periods.market, clear), 1)
+    np.add.at(edges, (periods.market, periods.stops), -1)
+    return np.asarray(edges.cumsum(1)[:, :-1] > 0)
 
 
 def variance_over_draws(periods: Periods, totals: Floats) -> float:
@@ -122,13 +125,12 @@ def variance_over_draws(periods: Periods, totals: Floats) -> float:
 
 def _alike(periods: Periods, grid: Grid, reach: Ints) -> Iterator[Ints]:
     """(chains, periods) indices, for each set of chains that lie alike within their days."""
-    bounds = np.flatnonzero(np.diff(periods.chain, prepend=-1, append=-1)).tolist()
-    both = np.column_stack([periods.starts, reach])
-    groups: dict[tuple[bytes, float], list[range]] = defaultdict(list)
-    for first, stop in pairwise(bounds):
-        midnight = both[first, 0] // grid.cells * grid.cells
-        layout = (both[first:stop] - midnight).tobytes()
-        groups[layout, periods.correlation[first]].append(range(first, stop))
+    bounds = np.flatnonzero(np.diff(periods.chain, prepend=-1, append=-1))
+    midnight = (periods.starts[bounds[:-1]] // grid.cells * grid.cells).repeat(np.diff(bounds))
+    layout = np.column_stack([periods.starts - midnight, reach - midnight, periods.correlation])
+    groups: dict[bytes, list[range]] = defaultdict(list)
+    for first, stop in pairwise(bounds.tolist()):
+        groups[layout[first:stop].tobytes()].append(range(first, stop))
     return (np.array(members) for members in groups.values())
 
 

@@ -272,12 +272,20 @@ def _step_features(covariates: Floats, volume: Floats) -> list[tuple[Floats, Flo
     trim = int(flat.shape[1] * TRIMMED)
     values = values.clip(flat[:, trim, None, None], flat[:, -1 - trim, None, None])
     scaled = divide(values - values.mean((1, 2), keepdims=True), values.std((1, 2), keepdims=True))
-    soft = SOFT_LIMIT * np.arcsinh(scaled.astype(np.float32) / SOFT_LIMIT)
     weights = volume.astype(np.float32)[:, None]
-    bumps = (weights @ np.exp(-0.5 * np.square(soft[..., None] - KNOTS)))[:, :, 0]
+    bumps = (weights @ bump(softened(scaled)[..., None], KNOTS))[:, :, 0]
     return [
         (mean, _standard(bump, SINGLE_ROUNDING)) for mean, bump in zip(means, bumps, strict=True)
     ]
+
+
+def softened(scaled: Floats) -> NDArray[np.float32]:
+    """Standardised readings, drawn in beyond `SOFT_LIMIT`. Single precision is twice as fast."""
+    return np.asarray(SOFT_LIMIT * np.arcsinh(scaled.astype(np.float32) / SOFT_LIMIT))
+
+
+def bump(soft: NDArray[np.float32], knots: NDArray[np.float32] | float) -> NDArray[np.float32]:
+    return np.asarray(np.exp(-0.5 * np.square(soft - knots)))
 
 
 def _standard(columns: NDArray[np.floating], least: float = 0.0) -> Floats:
