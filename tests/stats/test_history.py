@@ -5,13 +5,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 from dayflip.analysis.measures import Measures
 from dayflip.analysis.panel import Panel
 from dayflip.design.setup import Setup
-from dayflip.stats.calendar import Calendar, learn_weekend
-from dayflip.stats.history import clean_history
+from dayflip.stats import history
+from dayflip.stats.calendar import Calendar, is_holiday, learn_weekend
 
 MONDAY = 739_705
 DAYS = MONDAY + np.arange(84)
 LIVE = np.arange(84) >= 56
-INPUTS = slice(1, None)
+INPUTS = np.array([False, True, True])
+
+
+def clean_history(values, days, live, inputs, country=None):
+    columns = values.swapaxes(0, 1).copy()
+    history.clean_history(columns, days, live, inputs, is_holiday(days, country))
+    return columns.swapaxes(0, 1)
 
 
 def market(seed, week=(1, 1, 1, 1, 1.1, 0.6, 0.5)):

@@ -1,5 +1,6 @@
 """Whether the arms differ in what they should have left alone: covariates, and gaps in the data."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -46,17 +47,17 @@ class Covariates(NamedTuple):
         if setup.per:
             bottom = panel.steps(setup.per)
             outcome, size = outcome - reward.baseline.value * bottom, bottom[reward.rows].mean()
-        columns = np.concatenate(
-            [
-                panel.cleaned[:, setup.covariate_rows, panel.washout :],
-                np.repeat(panel.first_states[..., None], outcome.shape[1], 2),
-            ],
-            axis=1,
-        ).transpose(1, 0, 2)
+        states = np.repeat(panel.first_states[..., None], outcome.shape[1], 2)
+        for span, state in product(panel.spans, range(states.shape[1])):
+            states[span, state][outliers(panel.first_states[span, state], ABSURD)] = np.nan
+        columns = np.hstack([panel.covariates[..., panel.washout :], states]).swapaxes(0, 1)
         unusual, slopes = np.zeros(columns.shape), np.zeros((*columns.shape[:2], 1))
-        for market in np.unique(panel.market[reward.rows]).tolist():
-            span = panel.spans[market]
-            rows = span.start + np.flatnonzero(~np.isnan(outcome[span, 0]))
+        counted = np.flatnonzero(
+            ~np.isnan(outcome[:, 0]) & np.isin(panel.market, panel.market[reward.rows])
+        )
+        for rows in panel.alike(
+            np.split(counted, np.flatnonzero(np.diff(panel.market[counted])) + 1)
+        ):
             unusual[:, rows], slopes[:, rows] = _fit(panel, rows, columns[:, rows], outcome[rows])
         parts = unusual * slopes / abs(size)
         stacked = np.concatenate([unusual, parts, parts.sum(0, keepdims=True)])
@@ -65,26 +66,27 @@ class Covariates(NamedTuple):
 
 
 def _fit(panel: Panel, rows: Ints, columns: Floats, outcome: Floats) -> tuple[Floats, Floats]:
-    """One market's covariates in spreads from what is usual, and the reward's slope on each."""
-    columns = np.array([np.where(outliers(column, ABSURD), np.nan, column) for column in columns])
-    arms = np.arange(1, panel.draws.arms)[:, None, None]
+    """Covariates in spreads from what is usual, and the reward's slope on each in its market.
+
+    `rows` are (markets, days), and `columns` are (columns, markets, days, steps).
+    """
+    arms = np.arange(1, panel.draws.arms)[:, None, None, None]
     ran = panel.randomisation.actions[rows, panel.washout :] == arms
     values = np.concatenate([columns, ran, outcome[None]])
-    size = np.fmax.reduce(np.abs(values), (1, 2), initial=0.0)[:, None, None]
-    weekday = panel.dates[rows] % WEEK
-    if len(rows) < 2 * WEEK:
-        weekday[:] = 0
-    for day in np.unique(weekday).tolist():
-        values[:, weekday == day] -= present_mean(values[:, weekday == day], 1)[:, None]
+    present = ~np.isnan(values)
+    values[~present] = 0
+    size = np.abs(values[:-1]).max((2, 3), keepdims=True)
+    weekday = np.eye(WEEK)[panel.dates[rows[0]] % WEEK * (rows.shape[1] >= 2 * WEEK)]
+    values -= weekday @ divide(weekday.T @ values, weekday.T @ present) * present
     if not panel.randomisation.whole_days:
-        values -= present_mean(values, 2)[..., None]
-    values = np.nan_to_num(values)
-    spread = values[:-1].std((1, 2), keepdims=True)
+        values -= divide(values.sum(3), present.sum(3))[..., None] * present
+    spread = values[:-1].std((2, 3), keepdims=True)
     # A column that does not vary must not have its rounding errors scaled up.
-    scaled = divide(values[:-1], spread * (spread > 1e-12 * size[:-1]))
-    flat = scaled.reshape(len(scaled), -1)
-    slopes = np.linalg.lstsq(flat @ flat.T, flat @ values[-1].ravel(), rcond=1e-9)[0]
-    return scaled[: len(columns)], slopes[: len(columns), None, None]
+    scaled = values[:-1] * divide(1, spread * (spread > 1e-12 * size))
+    flat = scaled.reshape(len(scaled), len(rows), -1).swapaxes(0, 1)
+    inverse = np.linalg.pinv(flat @ flat.mT, 1e-9, hermitian=True)
+    slopes = inverse @ (flat @ values[-1].reshape(len(rows), -1, 1))
+    return scaled[: len(columns)], slopes.swapaxes(0, 1)[: len(columns), ..., None]
 
 
 class Gaps(NamedTuple):

@@ -106,9 +106,10 @@ class Measure:
     @cached_property
     def counts(self) -> Ints:
         """(markets, arms) days that count on which the arm ran."""
-        counts = np.zeros((len(self.panel.spans), self.panel.draws.arms), dtype=np.int64)
-        np.add.at(counts, self.panel.market, self.shares > 0)
-        return counts
+        market, markets = self.panel.market, len(self.panel.spans)
+        return np.column_stack(
+            [np.bincount(market[ran], None, markets) for ran in self.shares.T > 0]
+        )
 
     def estimate(self, market: int | None = None, arm: int = 1) -> Estimate | NotReady:
         """An arm against the baseline, over one market or all, on the days that offered the arm.

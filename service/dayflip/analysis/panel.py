@@ -1,6 +1,8 @@
 """An experiment's days as plain arrays, with the way in which their arms were drawn."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import date, datetime
 from functools import cached_property
@@ -16,11 +18,14 @@ from dayflip.design.periods import Rhythm
 from dayflip.design.setup import Setup
 from dayflip.design.trajectory import aligned, mostly_missing
 from dayflip.stats.arrays import Bools, Floats, Ints, outliers, present_mean
+from dayflip.stats.calendar import is_holiday
 from dayflip.stats.history import clean_history
 from dayflip.stats.profile import fill_steps
 from dayflip.stats.scores import Draws
 from dayflip.stats.terms import ABSURD
 
+STACKED_STEPS = 2**16
+"""Bounds the memory that working on a stack of markets takes."""
 Overlaps = Mapping[str, Mapping[tuple[str, date], Floats]]
 """For other experiments: by market and day, the share of each step that ran off their baseline."""
 
@@ -190,6 +195,27 @@ class Panel:
         edges = np.searchsorted(self.market, np.arange(len(self.setup.markets) + 1)).tolist()
         return [slice(start, stop) for start, stop in pairwise(edges)]
 
+    def alike(self, markets: Iterable[Ints], *marks: Bools) -> Iterator[Ints]:
+        """Markets' rows, stacked into (markets, days) where their dates, history and marks agree.
+
+        Working on a stack costs little more than working on one of its markets.
+        """
+        groups: dict[bytes, list[Ints]] = defaultdict(list)
+        key = np.column_stack([self.dates, self.live, *marks])
+        for rows in filter(len, markets):
+            groups[key[rows].tobytes()].append(rows)
+        for members in groups.values():
+            together = max(STACKED_STEPS // (len(members[0]) * self.setup.steps), 1)
+            yield from np.array_split(np.array(members), math.ceil(len(members) / together))
+
+    @cached_property
+    def holiday(self) -> Bools:
+        """A public holiday in the market's country."""
+        days = (
+            is_holiday(self.dates[s], self.setup.country_of(m)) for m, s in enumerate(self.spans)
+        )
+        return np.concatenate(list(days))
+
     @cached_property
     def overdue(self) -> Bools:
         return self.pending & (self.dates < self.present - self.setup.deadline_days)
@@ -203,11 +229,15 @@ class Panel:
     def cleaned(self) -> Floats:
         """`values` for a model to learn from: history in today's units, less its broken days."""
         setup, values = self.setup, np.where(self.excluded[:, None, None], np.nan, self.values)
-        inputs = slice(setup.state_rows.start, setup.covariate_rows.stop)
-        for market, span in enumerate(self.spans):
-            values[span] = clean_history(
-                values[span], self.dates[span], self.live[span], inputs, setup.country_of(market)
-            )
+        is_input = np.zeros(len(setup.columns), dtype=bool)
+        is_input[setup.state_rows.start : setup.covariate_rows.stop] = True
+        holiday = self.holiday
+        for rows in self.alike([np.arange(s.start, s.stop) for s in self.spans], holiday):
+            own, first = values[rows].swapaxes(1, 2), rows[0]
+            columns = own.reshape(-1, *own.shape[2:])
+            inputs = np.tile(is_input, len(rows))
+            clean_history(columns, self.dates[first], self.live[first], inputs, holiday[first])
+            values[rows] = columns.reshape(own.shape).swapaxes(1, 2)
         return values
 
     @cached_property

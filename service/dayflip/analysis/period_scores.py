@@ -13,7 +13,6 @@ from dayflip.analysis.scores import Detail, Scored, Scores, day_parts
 from dayflip.design.setup import Setup
 from dayflip.fields import MINUTES_A_DAY
 from dayflip.stats.arrays import Floats, Ints, divide, present_mean
-from dayflip.stats.calendar import is_holiday
 from dayflip.stats.terms import Terms, period_terms
 
 SHORTEST_MINUTES = 240
@@ -53,13 +52,7 @@ class PeriodScorer:
             1,
             "alternating" if design.alternating else "independent",
         )
-        holiday = np.concatenate(
-            [
-                is_holiday(panel.dates[span], setup.country_of(market))
-                for market, span in enumerate(panel.spans)
-            ]
-        )
-        holidays = self._by_period(holiday[:, None] * np.ones(setup.steps))[:, 0]
+        holidays = self._by_period(panel.holiday[:, None] * np.ones(setup.steps))[:, 0]
         self._scorer = _PeriodsAsDays(periods, days, holidays)
         self.lasting_minutes = self._scorer.lasting_minutes * days
         self.since_minutes = self._scorer.since_minutes * days

@@ -16,8 +16,6 @@ from dayflip.stats.switches import Grid, Periods
 
 CELLS = 48
 """Finer steps are gathered into about this many cells a day, which never straddle a switch."""
-BATCH_CELLS = 2**14
-"""Markets are fitted together up to this many cells, beyond which the processor's cache is lost."""
 HISTORY_DAYS = 84
 LONGEST_GAP = 6 * WEEK
 """A longer gap between days is shortened by whole weeks, so that a stray date costs no memory."""
@@ -110,17 +108,15 @@ class Layout:
 def layouts(panel: Panel, grid: Grid, steps: Floats) -> Iterator[tuple[Layout, Ints]]:
     """Each market that has begun, in one layout, with the days that have any cell of `steps`."""
     counted = ~np.isnan(in_cells(steps, grid)).all(1)
-    groups: dict[bytes, tuple[Calendar, list[Ints]]] = {}
-    for market in np.unique(panel.market[panel.live]).tolist():
-        rows = _recent_rows(panel, market)
-        dates, country = panel.dates[rows], panel.setup.country_of(market)
-        calendar = Calendar.of(dates, panel.cleaned[rows, 0], country)
-        key = np.array([dates, panel.live[rows], counted[rows], calendar.weekend, calendar.rest])
-        groups.setdefault(key.tobytes(), (calendar, []))[1].append(rows)
-    for calendar, members in groups.values():
-        together = max(BATCH_CELLS // (len(members[0]) * grid.cells), 1)
-        for rows in np.array_split(np.array(members), math.ceil(len(members) / together)):
-            yield Layout(panel, rows, calendar, grid), np.flatnonzero(counted[rows[0]])
+    begun = {m: _recent_rows(panel, m) for m in np.unique(panel.market[panel.live]).tolist()}
+    calendars, weekend = {}, np.zeros(len(counted), dtype=bool)
+    for market, rows in begun.items():
+        country = panel.setup.country_of(market)
+        calendars[market] = Calendar.of(panel.dates[rows], panel.cleaned[rows, 0], country)
+        weekend[rows] = calendars[market].weekend
+    for rows in panel.alike(begun.values(), counted, weekend, panel.holiday):
+        calendar = calendars[panel.market[rows[0, 0]]]
+        yield Layout(panel, rows, calendar, grid), np.flatnonzero(counted[rows[0]])
 
 
 def in_cells(steps: Floats, grid: Grid) -> Floats:

@@ -149,12 +149,12 @@ class _Markets:
         model, lags = self.model, self._scorer.lags
         markets, days, cells, arms, ranges = self._exposure.centred.shape
         felt = model.volume[..., None] * self._exposure.centred.reshape(markets, days, cells, -1)
-        columns, weighted = model.weigh(np.concatenate([felt, model.residuals[..., None]], 3))
+        columns, weighted = model.weigh(felt, model.residuals[..., None])
         products = weighted.mT @ columns
         volume = model.volume.mean(1, keepdims=True) @ self._scorer.grid.shares
 
         def missed(shapes: Floats) -> Floats:
-            """(shapes, other arms, markets, days), from a fit of (ranges, shapes) blends of lags."""
+            """(shapes, other arms, markets, days), fitting (ranges, shapes) blends of lags."""
             turn = np.zeros((arms * ranges + 1, arms * shapes.shape[1] + 1))
             turn[:-1, :-1], turn[-1, -1] = np.kron(np.eye(arms), shapes), 1
             values = jackknife(turn.T @ products @ turn).reshape(markets, days, arms, -1)

@@ -23,10 +23,15 @@ def present_mean(values: Floats, axis: int | tuple[int, ...], otherwise: float =
     return divide(np.where(present, values, 0).sum(axis), present.sum(axis), otherwise)
 
 
-def median(values: Floats, otherwise: float) -> float:
-    """And `otherwise` of none. np.median takes ten times as long on a few values."""
-    ordered, half = np.sort(values), len(values) // 2
-    return float(ordered[half] + ordered[-1 - half]) / 2 if len(values) else otherwise
+def median(values: Floats, otherwise: Floats | float = np.nan) -> Floats:
+    """Along the last axis, which is kept, of what is not NaN; `otherwise` where nothing is.
+
+    np.nanmedian takes ten times as long on short rows, and warns.
+    """
+    ordered = np.sort(np.concatenate([values, np.full((*values.shape[:-1], 1), np.nan)], -1))
+    count = (~np.isnan(values)).sum(-1, keepdims=True)
+    middle = np.take_along_axis(ordered, np.concatenate([count, count - 1], -1) // 2, -1)
+    return np.where(count > 0, middle.sum(-1, keepdims=True) / 2, otherwise)
 
 
 def outliers(values: Floats, reach: float) -> Bools:
@@ -38,7 +43,8 @@ def outliers(values: Floats, reach: float) -> Bools:
     >>> np.flatnonzero(outliers(np.array([*range(12), -9999, -9999, np.nan]), 10)).tolist()
     [12, 13]
     """
-    distinct = np.unique(values[~np.isnan(values)])
+    ordered = np.sort(values, None)
+    distinct = np.append(ordered[:1], ordered[1:][ordered[1:] > ordered[:-1]])
     if len(distinct) < 10:
         return np.zeros(values.shape, dtype=bool)
     trim = max(len(distinct) // 20, 1)

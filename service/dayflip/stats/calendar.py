@@ -21,6 +21,7 @@ WEEKENDS = [
     for first in range(WEEK)
 ]
 """Every run of one to three days of the week."""
+_IN_WEEKENDS = np.array([[day in one for day in range(WEEK)] for one in WEEKENDS], dtype=float)
 CHANCE = 0.01
 """The most often that noise alone may replace the usual weekend."""
 YEAR_END = (12, 23), (1, 2)
@@ -50,12 +51,10 @@ class Calendar(NamedTuple):
         >>> [str(date.fromordinal(day)) for day in days[calendar.holiday]]
         ['2026-06-19', '2026-07-03', '2026-07-04']
         """
-        weekday, dates = (days - 1) % WEEK, [date.fromordinal(day) for day in days.tolist()]
-        year_end = [_at_year_end(day) and _rests_at_year_end(country, day.year) for day in dates]
-        weekend = learn_weekend(weekday, reward, _official_weekend(country))
-        return cls(
-            weekday, np.isin(weekday, weekend), is_holiday(days, country), np.array(year_end, bool)
-        )
+        weekday, rests = (days - 1) % WEEK, np.zeros(WEEK, dtype=bool)
+        rests[[*learn_weekend(weekday, reward, _official_weekend(country))]] = True
+        year_end = np.array([_away_at_year_end(day, country) for day in days.tolist()], bool)
+        return cls(weekday, rests[weekday], is_holiday(days, country), year_end)
 
     @property
     def rest(self) -> Bools:
@@ -65,10 +64,10 @@ class Calendar(NamedTuple):
 
 def is_holiday(days: Ints, country: str | None) -> Bools:
     """Which of the ordinal dates are public holidays there."""
+    if country is None:
+        return np.zeros(len(days), dtype=bool)
     dates = map(date.fromordinal, days.tolist())
-    return np.array(
-        [country is not None and day in _holidays(country, day.year) for day in dates], bool
-    )
+    return np.array([day in _holidays(country, day.year) for day in dates], bool)
 
 
 def learn_weekend(
@@ -86,11 +85,11 @@ def learn_weekend(
         return usual
     # Clipping keeps one wild day from making a weekend of its weekday.
     filled = np.where(np.isnan(reward), present_mean(reward, 0, 0.0), reward)
-    low, high = np.quantile(filled, [1 / (2 * WEEK), 1 - 1 / (2 * WEEK)], axis=0)
-    centred = filled.clip(low, high)
+    trim = len(reward) // (2 * WEEK)
+    centred = filled.clip(*np.sort(filled, 0)[[trim, -1 - trim]])
     centred -= centred.mean(0)
     candidates = [usual, *WEEKENDS]
-    inside = np.array([[day in one for day in range(WEEK)] for one in candidates])[:, weekday]
+    inside = np.vstack([np.bincount(usual, minlength=WEEK), _IN_WEEKENDS])[:, weekday]
     count = inside.sum(1)
     between = divide(np.square(inside @ centred).sum(1), count * (1 - count / len(reward)))
     best = int(between.argmax())
@@ -113,5 +112,9 @@ def _at_year_end(day: date) -> bool:
     return not YEAR_END[1] < (day.month, day.day) < YEAR_END[0]
 
 
-def _rests_at_year_end(country: str | None, year: int) -> bool:
-    return country is None or any(map(_at_year_end, _holidays(country, year)))
+@lru_cache(maxsize=8192)
+def _away_at_year_end(ordinal: int, country: str | None) -> bool:
+    day = date.fromordinal(ordinal)
+    return _at_year_end(day) and (
+        country is None or any(map(_at_year_end, _holidays(country, day.year)))
+    )

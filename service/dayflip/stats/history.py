@@ -6,8 +6,8 @@ degrees Fahrenheit. It only feeds predictions, so a wrong guess here costs preci
 
 import numpy as np
 
-from dayflip.stats.arrays import Bools, Floats, Ints, median, outliers, present_mean
-from dayflip.stats.calendar import WEEK, WEEKS_FOR_MEDIAN, is_holiday
+from dayflip.stats.arrays import Bools, Floats, Ints, divide, median, outliers, present_mean
+from dayflip.stats.calendar import WEEK, WEEKS_FOR_MEDIAN
 from dayflip.stats.tails import Tails
 from dayflip.stats.terms import ABSURD
 
@@ -30,98 +30,112 @@ RARE = 0.1
 """Days of zero that are fewer than this share of the rest are outages, not the market's habit."""
 
 
-def clean_history(
-    values: Floats, days: Ints, live: Bools, inputs: slice = slice(0), country: str | None = None
-) -> Floats:
-    """One market's (days, columns, steps) values, of which the `live` days never change.
+def clean_history(values: Floats, days: Ints, live: Bools, is_input: Bools, holiday: Bools) -> None:
+    """Repair (columns, days, steps) values in place. The `live` days never change.
 
     `days` are ordinal dates, ascending. A column whose history is in another unit is converted.
-    A day of history that is broken in a column becomes NaN there, except in the columns `inputs`
-    (states and covariates), whose extreme days are the most telling. A holiday of `country` is
-    odd for a known reason, and stays.
+    A day of history that is broken in a column becomes NaN there, unless the column `is_input` (a
+    state or a covariate), whose extreme days are the most telling. A `holiday` is odd for a known
+    reason, and stays. Each column is treated alone, so they may be of several markets.
 
-    >>> cents = np.array([900.0, 1000, 1100, 1000, 10, 9, 10, 10])[:, None, None]
-    >>> clean_history(cents, np.arange(1, 9), np.arange(8) >= 4).ravel().round().tolist()
+    >>> cents = np.array([900.0, 1000, 1100, 1000, 10, 9, 10, 10])[None, :, None]
+    >>> live = np.arange(8) >= 4
+    >>> clean_history(cents, np.arange(1, 9), live, np.array([False]), np.zeros(8, bool))
+    >>> cents.ravel().round().tolist()
     [9.0, 10.0, 11.0, 10.0, 10.0, 9.0, 10.0, 10.0]
     """
     if live.all():
-        return values
-    cleaned, past = values.copy(), ~live
-    ordinary = past & ~is_holiday(days, country)
-    is_input = np.zeros(values.shape[1], dtype=bool)
-    is_input[inputs] = True
-    for column, means in enumerate(present_mean(values, 2).T):
-        if not is_input[column]:
-            broken = np.flatnonzero(ordinary)[_broken(means[ordinary], days[ordinary])]
-            cleaned[broken, column] = means[broken] = np.nan
-        seen = ~np.isnan(means)
-        old, new = np.flatnonzero(seen & past)[-2 * NEAR :], np.flatnonzero(seen & live)[:NEAR]
-        if len(old) and len(new):
-            factor, shift = _conversion(means, days, old, new, is_input[column])
-            cleaned[past, column] = factor * cleaned[past, column] + shift
-    return cleaned
+        return
+    means, is_input = present_mean(values, 2), is_input[:, None]
+    broken = _broken(_only(~live & ~holiday, means), days) & ~is_input
+    values[broken] = means[broken] = np.nan
+    old, new = _last(2 * NEAR, _only(~live, means)), _first(NEAR, _only(live, means))
+    factor, shift = _conversion(old, new, days, is_input)
+    for column in np.flatnonzero((factor != 1) | (shift != 0)):
+        values[column, ~live] = factor[column] * values[column, ~live] + shift[column]
 
 
 def freak_evidence(means: Floats, days: Ints) -> float:
     """`Tails.evidence` in the changes from week to week of daily `means`, which may have gaps."""
-    seen = ~np.isnan(means)
-    changes = _changes(means[seen], days[seen])
+    changes = _changes(means[None], days)
+    changes = changes[~np.isnan(changes)]
     return Tails.of(changes, np.ones(len(changes))).evidence
 
 
 def _broken(means: Floats, days: Ints) -> Bools:
     """Far from what is usual on their weekday, or a rare zero where that weekday has volume."""
-    seen = ~np.isnan(means)
-    usual = _weekday_medians(means[seen], days[seen], WEEKS_FOR_MEDIAN)[days % WEEK]
+    usual = _weekday_medians(means, days, WEEKS_FOR_MEDIAN)
     outage = (means == 0) & (usual != 0)
-    rare = outage.sum() < RARE * (means > 0).sum()
-    gap = np.abs(means - usual)
+    rare = _count(outage) < RARE * _count(means > 0)
     # Days that sit on their median, as a sparse count's zeros do, say nothing of the noise.
-    gaps = np.sort(gap[gap > 0])
-    limit = STRAY * gaps[3 * len(gaps) // 4] if len(gaps) >= FEWEST else np.inf
-    return np.asarray((gap > limit) | outage & rare)
+    gap = _positive(np.abs(means - usual))
+    count = _count(gap > 0)
+    limit = STRAY * np.take_along_axis(np.sort(gap), 3 * count // 4, 1)
+    return np.asarray((gap > limit) & (count >= FEWEST) | outage & rare)
 
 
-def _conversion(
-    means: Floats, days: Ints, old: Ints, new: Ints, is_input: bool
-) -> tuple[float, float]:
-    """The factor and shift that take the `old` rows of daily means to the unit of the `new`."""
-    expected = _weekday_medians(means[old[-NEAR:]], days[old[-NEAR:]])[days[new] % WEEK]
-    ratios = means[new][expected != 0] / expected[expected != 0]
-    level = median(ratios, 0.0)
-    before, after = _spread(means[old]), _spread(means[new])
-    spread = after / before if before and after else 0.0
-    if level > 0 and not (is_input and spread and not 1 / AGREE < spread / level < AGREE):
-        factor = level
-    else:
-        factor = spread or 1.0
+def _conversion(old: Floats, new: Floats, days: Ints, is_input: Bools) -> tuple[Floats, Floats]:
+    """The factor and shift that take each column of `old` daily means to the unit of the `new`."""
+    expected = _weekday_medians(_last(NEAR, old), days)
+    level, spread = median(divide(new, expected, np.nan), 0.0), divide(_spread(new), _spread(old))
+    telling = is_input & (spread > 0)
+    by_level = (level > 0) & (~telling | _within(divide(spread, level), AGREE))
+    factor = np.where(by_level, level, np.where(spread > 0, spread, 1.0))
+    shift = np.where(by_level, 0.0, median(new - factor * expected, 0.0))
 
-    last_week = _weekday_medians(means[old[-WEEK:]], days[old[-WEEK:]])[days[new] % WEEK]
-    jump = abs(median((means[new] - last_week)[:WEEK], 0.0))
-    changes = np.r_[factor * _changes(means[old], days[old]), _changes(means[new], days[new])]
-    changes = np.abs(changes)
+    last_week = _weekday_medians(_last(WEEK, old), days)
+    jump = np.abs(median(_first(WEEK, new) - last_week, 0.0))
+    changes = np.hstack([factor * _changes(old, days), _changes(new, days)])
     # Measured in the smaller unit, so that halving a column counts as much as doubling it.
-    usual = median(changes[changes > 0], 0.0) / max(factor, 1)
-    stretched = is_input and spread and not 1 / SPREAD < spread < SPREAD
-    if jump <= JUMP * usual and not stretched:
-        return 1.0, 0.0
-    return factor, median(means[new] - factor * expected, 0.0) * (factor != level)
+    usual = median(_positive(np.abs(changes)), 0.0) / np.maximum(factor, 1)
+    changed = (jump > JUMP * usual) | telling & ~_within(spread, SPREAD)
+    return np.where(changed, factor, 1.0), np.where(changed, shift, 0.0)
 
 
 def _weekday_medians(means: Floats, days: Ints, fewest: int = 1) -> Floats:
-    """By ordinal date modulo 7. A weekday with under `fewest` days gets the median of all days."""
-    weekdays = (means[days % WEEK == day] for day in range(WEEK))
-    return np.array([median(own if len(own) >= fewest else means, np.nan) for own in weekdays])
+    """For each day, the median of its weekday, or of all days if that has under `fewest`."""
+    weeks = np.unique(days // WEEK, return_inverse=True)[1]
+    table = np.full((len(means), WEEK, weeks[-1] + 1), np.nan)
+    table[:, days % WEEK, weeks] = means
+    enough = (~np.isnan(table)).sum(2) >= fewest
+    return np.where(enough, median(table)[..., 0], median(means))[:, days % WEEK]
 
 
 def _changes(means: Floats, days: Ints) -> Floats:
-    """Each change over a week, or from day to day if no two days are a week apart."""
-    _, earlier, later = np.intersect1d(days + WEEK, days, assume_unique=True, return_indices=True)
-    return means[later] - means[earlier] if len(later) else np.diff(means)
+    """Each change over a week, or from one day to the next if no two are a week apart."""
+    earlier = np.searchsorted(days, days - WEEK)
+    weekly = _only(days[earlier] == days - WEEK, means - means[:, earlier])
+    packed = np.take_along_axis(means, np.isnan(means).argsort(1, kind="stable"), 1)
+    return np.where(_count(~np.isnan(weekly)) > 0, weekly, np.diff(packed, append=np.nan))
 
 
-def _spread(means: Floats) -> float:
+def _spread(means: Floats) -> Floats:
     """The mean distance from the median, over the days that differ from it; 0 if they are few."""
-    distances = np.abs(means[~outliers(means, ABSURD)] - median(means, 0.0))
-    distances = distances[distances > 0]
-    return float(distances.mean()) if len(distances) >= FEWEST else 0.0
+    absurd = np.array([outliers(column, ABSURD) for column in means])
+    distances = _positive(np.abs(_only(~absurd, means) - median(means)))
+    return np.where(_count(distances > 0) >= FEWEST, present_mean(distances, 1)[:, None], 0.0)
+
+
+def _only(wanted: Bools, means: Floats) -> Floats:
+    return np.where(wanted, means, np.nan)
+
+
+def _positive(means: Floats) -> Floats:
+    return _only(means > 0, means)
+
+
+def _first(count: int, means: Floats) -> Floats:
+    """Only so many of each column's days that are not NaN."""
+    return _only((~np.isnan(means)).cumsum(1) <= count, means)
+
+
+def _last(count: int, means: Floats) -> Floats:
+    return _first(count, means[:, ::-1])[:, ::-1]
+
+
+def _count(days: Bools) -> Ints:
+    return np.asarray(days.sum(1, keepdims=True))
+
+
+def _within(ratio: Floats, factor: float) -> Bools:
+    return (1 / factor < ratio) & (ratio < factor)

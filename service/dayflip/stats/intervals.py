@@ -1,5 +1,6 @@
 """The mean of daily scores, with an interval for one reading and one for any number of them."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple, Self
 
@@ -28,16 +29,15 @@ class Mean(NamedTuple):
         2002). Degrees of freedom fall, by Satterthwaite's rule, when a market with few blocks
         carries the variance.
         """
-        share = divide(mass, mass.sum(1, keepdims=True))
+        share, whole = divide(mass, mass.sum(1, keepdims=True)), mass.sum()
         residual = totals - share * totals.sum(1, keepdims=True)
-        residual /= np.sqrt(1 - np.minimum(share, 0.99)) * mass.sum()
-        own, own_freedom = np.square(residual).sum(1), np.maximum((mass > 0).sum(1) - 1, 1)
-        freedom = divide(1, (np.square(divide(own, own.sum())) / own_freedom).sum(), np.inf)
-        return cls(
-            float(totals.sum() / mass.sum()),
-            float(np.linalg.norm(residual.sum(0))),
-            float(np.clip(freedom, 1, max(mass.shape[1] - 1, 1))),
-        )
+        residual /= np.sqrt(1 - np.minimum(share, 0.99)) * whole
+        freedom = max(mass.shape[1] - 1, 1)
+        own = np.square(residual).sum(1)
+        if len(own) > 1 and own.any():
+            own_freedom = np.maximum((mass > 0).sum(1) - 1, 1)
+            freedom = min(freedom, 1 / (np.square(own / own.sum()) / own_freedom).sum())
+        return cls(float(totals.sum() / whole), math.hypot(*residual.sum(0)), float(freedom))
 
     def interval(self, level: float) -> tuple[float, float]:
         radius = -float(special.stdtrit(self.freedom, (1 - level) / 2)) * self.se

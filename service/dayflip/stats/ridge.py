@@ -33,17 +33,31 @@ class Regression(NamedTuple):
         return np.asarray(self.coefficients * (1 - doubt).clip(0))
 
 
+class Weighed(NamedTuple):
+    columns: Floats
+    """(markets, days, cells, columns), 0 where a cell is missing."""
+    weighted: Floats
+    """The same, times each day's precision."""
+
+    def products(self) -> Floats:
+        markets, days, cells, width = self.columns.shape
+        flat = markets, days * cells, width
+        return np.asarray(self.weighted.reshape(flat).mT @ self.columns.reshape(flat))
+
+
 class Ridge:
     """Its penalties are fitted to one outcome, and then serve for others like it."""
 
-    def __init__(self, columns: Floats, weighted: Floats, groups: Ints) -> None:
-        """The last of (markets, days, cells, columns) is that outcome.
+    def __init__(self, live: Weighed, history: Weighed, groups: Ints) -> None:
+        """Their last column is that outcome, and `groups` has the group of each other one.
 
-        `weighted` is the columns times their precision, and `groups` has the group of the rest.
+        `history` lacks the first columns, which are zero there.
         """
-        self._columns, self._weighted = columns[..., :-1], weighted[..., :-1]
-        flat = len(columns), -1, columns.shape[3]
-        products = weighted.reshape(flat).mT @ columns.reshape(flat)
+        self._live, self._history = live, history
+        self._shared = len(groups) + 1 - history.columns.shape[3]
+        products = live.products()
+        products[:, self._shared :, self._shared :] += history.products()
+        cells = live.columns[0, ..., 0].size + history.columns[0, ..., 0].size
         gram, pulled = products[:, :-1, :-1], products[:, :-1, -1]
         own, free, alike = gram.diagonal(0, 1, 2), groups == FREE, (groups[:, None] == groups) * 1.0
         information = np.where(free, own, divide(own @ alike, (own > 0) @ alike))
@@ -55,17 +69,20 @@ class Ridge:
             coefficients = (self._inverse @ pulled[..., None])[..., 0]
             misfit = (products[:, -1, -1] - (coefficients * pulled).sum(1)).clip(0)
             used = (1 - penalty * self._inverse.diagonal(0, 1, 2)) @ alike
-            noise = misfit[:, None] / columns[0, ..., 0].size
+            noise = misfit[:, None] / cells
             fitted = np.where(free, 0, divide(noise * used, coefficients**2 @ alike, np.inf))
             penalty = fitted.clip(LEAST * information, MOST * information)
             self._inverse = np.linalg.inv(gram + penalty[:, None] * eye)
 
-    def fit(self, outcome: Floats, days: int) -> Regression:
-        """For a (markets, days, cells) outcome, with the influence of the last `days` days."""
-        pulled = (outcome[:, :, None] @ self._weighted).sum(1)
+    def fit(self, outcome: Floats) -> Regression:
+        """For a (markets, days, cells) outcome, with the influence of the live days."""
+        columns, weighted = (of[..., :-1] for of in self._live)
+        days, past = columns.shape[1], self._history.columns.shape[1]
+        live, history = outcome[:, -days:, None], outcome[:, :past, None]
+        pulled = (live @ weighted).sum(1)
+        pulled[..., self._shared :] += (history @ self._history.weighted[..., :-1]).sum(1)
         coefficients = pulled @ self._inverse
-        missed = outcome[:, -days:, None] - coefficients[:, None] @ self._columns[:, -days:].mT
-        pulls = (missed @ self._weighted[:, -days:])[:, :, 0]
+        pulls = ((live - coefficients[:, None] @ columns.mT) @ weighted)[:, :, 0]
         return Regression(coefficients[:, 0], pulls @ self._inverse * (days / max(days - 1, 1)))
 
 

@@ -16,7 +16,7 @@ from dayflip.stats.calendar import Calendar
 from dayflip.stats.expected import Expected, usual
 from dayflip.stats.noise import Noise
 from dayflip.stats.profile import fill_steps
-from dayflip.stats.ridge import FREE, Regression, Ridge
+from dayflip.stats.ridge import FREE, Regression, Ridge, Weighed
 from dayflip.stats.switches import Grid
 from dayflip.stats.terms import ROUNDING, bump, softened
 
@@ -108,16 +108,16 @@ class StepModel:
         self._ran, self._centred = (_by_range_and_hour(of, self._hours) for of in exposure)
         self._read(*self._fit())
 
-    def weigh(self, columns: Floats) -> tuple[Floats, Floats]:
-        """The last days' (markets, days, cells, columns) without gaps, and times their precision."""
-        rows = np.s_[:, -columns.shape[1] :]
+    def weigh(self, *columns: Floats, history: bool = False) -> Weighed:
+        """The live days' (markets, days, cells, columns), side by side, or the history's."""
+        joined = np.concatenate(columns, 3)
+        rows = np.s_[:, : joined.shape[1]] if history else self._live
         precision, which = self._precisions
-        if not self._present[rows].all():
-            columns = np.where(self._present[rows][..., None], columns, 0)
-        return columns, precision[which[rows]] @ columns
+        joined[~self._present[rows]] = 0
+        return Weighed(joined, precision[which[rows]] @ joined)
 
     def _fit(self) -> tuple[Regression, Floats]:
-        """The last pass's fit, and its columns: the effect's, the further ones, and the outcome."""
+        """The last pass's fit, and the live days' residuals from the fits without them."""
         days, live, own = self.days, self._live, self._ran.shape[3]
         typical, volume = self._volumes(self._size)
         self.volume = volume[live]
@@ -129,36 +129,48 @@ class StepModel:
         coefficients[:, groups == FREE] = self._rough_effect(groups[:own] == FREE)
         size = _filled(self._less_effect(coefficients[:, None, :own])).clip(0)
         self.volume = self._volumes(np.where(self._own_size, size, self._size))[1][live]
-        columns = np.zeros((*volume.shape, len(groups) + 1))
-        columns[live][..., :own] = self.volume[..., None] * self._centred
-        columns[..., own:-1] = further
-        # History has no arms, so it can only tell of covariates.
-        seen, ridge = np.s_[:] if further.size else live, None
+        felt, ridge = self.volume[..., None] * self._centred, None
         for _ in range(PASSES + self._alternating):
             explained = _combined(further, coefficients[:, None, own:])
             rest = _filled(self._less_effect(coefficients[:, None, :own]) - explained)
-            missed = self._missed(rest, columns[live][..., 0])
-            explained[live] += _combined(columns[live][..., :own], coefficients[:, None, :own])
-            columns[..., -1] = outcome = missed + explained
+            missed = self._missed(rest, felt[..., 0])
+            explained[live] += _combined(felt, coefficients[:, None, :own])
+            outcome = missed + explained
             if ridge is None:
                 self.noise.fit(missed * self._present, days.calendar)
-                self._set_precisions(seen)
-                ridge = Ridge(*self.weigh(columns[seen]), groups)
-            fit = ridge.fit(outcome[seen], days.live)
+                ridge = self._ridge(felt, further, outcome, groups)
+            fit = ridge.fit(outcome)
             coefficients[:, :own] = self._next_effect(coefficients, fit)[:, :own]
             coefficients[:, own:] = fit.coefficients[:, own:]
         if self._same_hours.any():
-            self.drift = self._drift(rest, columns[live][..., 0]) * self._same_hours.ravel()
-        return fit, columns[live]
+            self.drift = self._drift(rest, felt[..., 0]) * self._same_hours.ravel()
+        without = fit.coefficients[:, None] - fit.influence
+        fitted = _combined(felt, without[..., :own]) + _combined(further[live], without[..., own:])
+        return fit, outcome[live] - fitted
 
     def _rough_effect(self, wanted: Bools) -> Floats:
-        """Coefficients for these of the effect's columns, so that the noise is fitted without it."""
+        """Coefficients for these of the effect's columns, to fit the noise without the effect."""
         felt = self.volume[..., None] * self._centred[..., wanted]
-        missed = self._missed(_filled(self.days.values), felt[..., 0])[self._live]
-        self._set_precisions(self._live)
-        columns = np.concatenate([felt, missed[..., None]], 3)
-        ridge = Ridge(*self.weigh(columns), np.full(felt.shape[3], FREE))
-        return self._next_effect(0.0, ridge.fit(missed, self.days.live))
+        missed = self._missed(_filled(self.days.values), felt[..., 0])
+        ridge = self._ridge(felt, np.empty((*missed.shape, 0)), missed, np.full(wanted.sum(), FREE))
+        return self._next_effect(0.0, ridge.fit(missed))
+
+    def _ridge(self, felt: Floats, further: Floats, outcome: Floats, groups: Ints) -> Ridge:
+        """Weighted by the noise as it now stands."""
+        markets, days, cells = outcome.shape
+        precision, which = self.noise.precisions(
+            np.arange(markets).repeat(days),
+            np.tile(self.days.numbers * cells, markets),
+            self._present.reshape(-1, cells),
+        )
+        self._precisions, last = (precision, which.reshape(markets, days)), outcome[..., None]
+        # History has no arms, so it can only tell of covariates.
+        past = np.s_[:, : days - self.days.live if further.size else 0]
+        return Ridge(
+            self.weigh(felt, further[self._live], last[self._live]),
+            self.weigh(further[past], last[past], history=True),
+            groups,
+        )
 
     def _next_effect(self, last: Floats | float, fit: Regression) -> Floats:
         if self._alternating:
@@ -172,11 +184,10 @@ class StepModel:
         values[self._live] -= self.volume * _combined(self._ran, coefficients)
         return values
 
-    def _read(self, fit: Regression, columns: Floats) -> None:
+    def _read(self, fit: Regression, residuals: Floats) -> None:
         own, ranges = self._ran.shape[3], self._ranges
-        by_arm = len(columns), -1, self._arms, own // self._arms
+        by_arm = len(residuals), -1, self._arms, own // self._arms
         without = fit.coefficients[:, None] - fit.influence
-        residuals = columns[..., -1] - _combined(columns[..., :-1], without)
         self.residuals = np.where(self._present[self._live], residuals, np.nan)
         self.baseline = _filled(self._less_effect(without[..., :own]))[self._live]
         throughout = np.column_stack([np.ones((self.grid.cells, ranges)), self._hours])
@@ -186,16 +197,6 @@ class StepModel:
         parts = fit.coefficients[:, :own].reshape(by_arm)[:, 0] * mean
         self.by_lag = parts[..., :ranges] + parts[..., ranges:].sum(2, keepdims=True) / ranges
         self.pseudo_values = _combined(fit.pseudo_values()[..., :own].reshape(by_arm), mean).mT
-
-    def _set_precisions(self, rows: slice | tuple[slice, ...]) -> None:
-        present = self._present[rows]
-        markets, days, cells = present.shape
-        precision, which = self.noise.precisions(
-            np.arange(markets).repeat(days),
-            np.tile(self.days.numbers[-days:] * cells, markets),
-            present.reshape(-1, cells),
-        )
-        self._precisions = precision, which.reshape(markets, days)
 
     def _missed(self, rest: Floats, contrast: Floats) -> Floats:
         """`rest` less its prediction, which may take up some of alternating arms' `contrast`."""
@@ -272,7 +273,7 @@ def _further(days: Days, volume: Floats) -> tuple[Floats, Ints]:
     scaled = gap * divide(1, spread * (spread > ROUNDING * size))
     soft = softened(scaled)
     features = [scaled, soft, *(bump(soft, knot) for knot in KNOTS), days.overlaps]
-    columns = np.concatenate(features, 1)
+    columns = np.concatenate(features, 1, dtype=float)
     # What is usual for the time of day is in the expected values already.
     kind = np.eye(2)[days.calendar.rest * 1]
     columns -= kind @ (divide(kind, kind.sum(0)).T @ columns)

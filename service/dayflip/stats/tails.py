@@ -39,8 +39,8 @@ class Tails(NamedTuple):
         >>> round(belief(tails.evidence), 2), tails.trust[[6, -1]].round(2).tolist()
         (1.0, [1.33, 0.02])
         """
-        squares = precision * np.square(values - median(values, 0.0))
-        variance = median(squares, 0.0) / special.chdtri(1, 0.5)
+        squares = precision * np.square(values - median(values))
+        variance = float(median(squares, 0.0)[0] / special.chdtri(1, 0.5))
         # Rare events leave most values on the median, and are the signal rather than its noise.
         if len(values) < FEWEST or not variance:
             return cls(0.0, np.ones(len(values)))
