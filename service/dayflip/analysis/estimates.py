@@ -66,7 +66,8 @@ class Estimate:
             self.weight = self.clusters.bounded(self.scores, self.weight)
         self.baseline = self.clusters.mean(self._control)
         self._least = ROUNDING * abs(self.baseline.value)
-        mean = self._weighted(self.scores)
+        plain = self.clusters.mean(self.scores)
+        mean = self._weighted(self.scores) if np.ptp(self.weight) else plain
         self._share_se = mean.se
         if self._size:
             ratio = mean.value / self.baseline.value
@@ -76,7 +77,7 @@ class Estimate:
             # does not, is known for these days and is no part of the error.
             self._share_se = min(mean.se, self._share_se)
             mean = mean._replace(se=self._share_se)
-        self.mean = Mean(self._sharpened(), max(mean.se, self._least), mean.freedom)
+        self.mean = Mean(self._sharpened(plain), max(mean.se, self._least), mean.freedom)
 
     def _weighted(self, scores: Floats) -> Mean:
         mean = self.clusters.mean(scores, self.weight)
@@ -84,14 +85,14 @@ class Estimate:
             return mean
         return mean._replace(se=max(mean.se, LEAST_ERROR * self.clusters.mean(scores).se))
 
-    def _sharpened(self) -> float:
+    def _sharpened(self, plain: Mean) -> float:
         """The mean score, moved a bounded way toward an estimate with less noise.
 
         That one takes the model's form of the effect on trust, weighs days by their precision and
         discounts freak days. Any of these can bias it, so the interval takes credit only for the
         precisions.
         """
-        panel, plain = self.measure.panel, self.clusters.mean(self.scores)
+        panel = self.measure.panel
         # With whole days, the pooled effect stays exactly the weighted mean of the markets'.
         if panel.randomisation.whole_days and len(panel.spans) > 1:
             return plain.value

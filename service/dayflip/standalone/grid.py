@@ -99,7 +99,7 @@ def _cut(
     """One market's dates, values and actions, over the whole of each day."""
     rows, origin = schedule.markets[index], schedule.starts[index]
     period, whole = schedule.period_minutes, MINUTES_A_DAY // step
-    opened, end = rows.tested.minutes[[0, -1]] + [0, schedule.row_minutes]
+    opened, end = rows.minutes[rows.actions != NO_ARM][[0, -1]] + [0, schedule.row_minutes]
     # A first period that is cut short takes its arm back no further than the day's start.
     start = max(origin, opened - (opened - turn) % MINUTES_A_DAY)
     source, minutes = _pieces(rows, schedule.row_minutes, step, turn)
@@ -116,17 +116,11 @@ def _cut(
     _check_size(len(dates) * whole * len(rows.values), max_cells)
 
     cells, size = np.searchsorted(dates, days) * whole + steps, len(dates) * whole
-    values = np.stack(
-        [
-            divide(
-                np.bincount(cells, np.nan_to_num(column), size),
-                np.bincount(cells, ~np.isnan(column), size),
-                np.nan,
-            ).reshape(-1, whole)
-            for column in rows.values[:, source]
-        ],
-        axis=1,
-    )
+    pieces = rows.values[:, source]
+    sent = ~np.isnan(pieces)
+    places = (cells + size * np.arange(len(pieces))[:, None])[sent]
+    totals, counts = (np.bincount(places, of, size * len(pieces)) for of in (pieces[sent], None))
+    values = divide(totals, counts, np.nan).reshape(len(pieces), -1, whole).swapaxes(0, 1)
     begins = dates[:, None] * MINUTES_A_DAY + turn + step * np.arange(whole)
     return dates, values, arm_at(begins)
 

@@ -59,8 +59,11 @@ class Expected:
             rows = slice(max(start - OVERLAP, 0), stop + OVERLAP)
             self._runs.append((rows, slice(start, stop), _Run(dates, calendar, weight, rows)))
 
-    def of(self, values: Floats, level: Floats, *more: Floats) -> list[Floats]:
-        """Predictions for (markets, days, steps) `values`, and for `more` by the same smoother."""
+    def of(self, values: Floats, level: Floats, *more: Floats, tune: bool) -> list[Floats]:
+        """Predictions for (markets, days, steps) `values`, and for `more` by the same smoother.
+
+        With `tune`, the penalties are chosen on `values`. Otherwise the last ones stand.
+        """
         level = level + IDLE * level.mean(1, keepdims=True)
         typical, size = usual(level, self._calendar), np.abs(values).sum(1, keepdims=True)
         unit = level * np.sqrt(divide(size, size.mean(2, keepdims=True), 1.0) + IDLE)
@@ -68,7 +71,7 @@ class Expected:
         smooth, predicted = np.empty_like(waves), np.empty_like(level)
         for rows, targets, run in self._runs:
             inner = slice(targets.start - rows.start, targets.stop - rows.start)
-            smooth[:, :, targets] = run.shapes(waves[:, :, rows])[:, :, inner]
+            smooth[:, :, targets] = run.shapes(waves[:, :, rows], tune=tune)[:, :, inner]
             predicted[:, targets] = run.levels(level[:, rows], typical[:, rows])[:, inner]
         return list(fft.idct(smooth, norm="ortho") * (unit * (predicted / level)))
 
@@ -84,13 +87,14 @@ class _Run:
         spectrum, self._basis = np.linalg.eigh(kernel * self._weight * self._weight.mT)
         self._inverse = 1 / (spectrum.clip(0)[..., None] + PENALTIES)
         self._diagonal = np.square(self._basis) @ self._inverse
+        self._best = np.eye(len(PENALTIES))[:, len(PENALTIES) // 2, None]
         self._near = (1 - np.eye(len(apart))) * (np.exp(-apart / LEVEL_DAYS) + 1e-9)
 
-    def shapes(self, waves: Floats) -> Floats:
+    def shapes(self, waves: Floats, *, tune: bool) -> Floats:
         """Leave-one-out predictions of (series, markets, days, frequencies), tuned on the first."""
         mean = np.square(self._weight).mT @ waves / np.square(self._weight).sum(1, keepdims=True)
         turned = self._basis.mT @ ((waves - mean) * self._weight)
-        best = self._best_penalties(turned[0])
+        best = self._best = self._best_penalties(turned[0]) if tune else self._best
         errors = self._basis @ (self._inverse @ best * turned) / (self._diagonal @ best)
         return np.asarray(waves - errors / self._weight)
 

@@ -133,7 +133,7 @@ class StepModel:
         for _ in range(PASSES + self._alternating):
             explained = _combined(further, coefficients[:, None, own:])
             rest = _filled(self._less_effect(coefficients[:, None, :own]) - explained)
-            missed = self._missed(rest, felt[..., 0])
+            missed = self._missed(rest, felt[..., 0], tune=ridge is None)
             explained[live] += _combined(felt, coefficients[:, None, :own])
             outcome = missed + explained
             if ridge is None:
@@ -151,7 +151,7 @@ class StepModel:
     def _rough_effect(self, wanted: Bools) -> Floats:
         """Coefficients for these of the effect's columns, to fit the noise without the effect."""
         felt = self.volume[..., None] * self._centred[..., wanted]
-        missed = self._missed(_filled(self.days.values), felt[..., 0])
+        missed = self._missed(_filled(self.days.values), felt[..., 0], tune=False)
         ridge = self._ridge(felt, np.empty((*missed.shape, 0)), missed, np.full(wanted.sum(), FREE))
         return self._next_effect(0.0, ridge.fit(missed))
 
@@ -198,13 +198,13 @@ class StepModel:
         self.by_lag = parts[..., :ranges] + parts[..., ranges:].sum(2, keepdims=True) / ranges
         self.pseudo_values = _combined(fit.pseudo_values()[..., :own].reshape(by_arm), mean).mT
 
-    def _missed(self, rest: Floats, contrast: Floats) -> Floats:
+    def _missed(self, rest: Floats, contrast: Floats, *, tune: bool) -> Floats:
         """`rest` less its prediction, which may take up some of alternating arms' `contrast`."""
         if not self._alternating:
-            return np.asarray(rest - self._expected.of(rest, self._level(rest))[0])
+            return np.asarray(rest - self._expected.of(rest, self._level(rest), tune=tune)[0])
         planted = np.zeros(rest.shape)
         planted[self._live] = contrast
-        predicted, leaked = self._expected.of(rest, self._level(rest), planted)
+        predicted, leaked = self._expected.of(rest, self._level(rest), planted, tune=tune)
         # One arm may always get the busier hours, and a day's level must not pass for it.
         shape = self._same_hours * divide(np.abs(predicted), np.abs(predicted).mean(2)[..., None])
         missed, kept = (
