@@ -149,8 +149,8 @@ class _Markets:
         model, lags = self.model, self._scorer.lags
         markets, days, cells, arms, ranges = self._exposure.centred.shape
         felt = model.volume[..., None] * self._exposure.centred.reshape(markets, days, cells, -1)
-        columns, weighted = model.weigh(felt, model.residuals[..., None])
-        products = weighted.mT @ columns
+        columns = np.concatenate([felt, np.nan_to_num(model.residuals)[..., None]], 3)
+        products = model.precision.weigh(columns).mT @ columns
         volume = model.volume.mean(1, keepdims=True) @ self._scorer.grid.shares
 
         def missed(shapes: Floats) -> Floats:

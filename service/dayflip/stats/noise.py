@@ -54,6 +54,22 @@ KERNELS = (
 POWERS, POWER_OF = np.unique([kernel.power for kernel in KERNELS], return_inverse=True)
 
 
+class DayPrecision(NamedTuple):
+    """The precision of each day's steps, with none for a missing step."""
+
+    distinct: Floats
+    which: Ints
+    """(markets, days) indices into `distinct`."""
+
+    def of(self, market: int, days: slice) -> Floats:
+        return self.distinct[self.which[market, days]]
+
+    def weigh(self, columns: Floats) -> Floats:
+        """The last days' (markets, days, steps, columns), times their precision."""
+        days = np.s_[-columns.shape[1] :]
+        return np.array([self.of(market, days) @ own for market, own in enumerate(columns)])
+
+
 class Noise:
     """Of several markets, each with variances of its own.
 
@@ -94,6 +110,17 @@ class Noise:
             variances = variances * (seen + STEADYING) / (chance + STEADYING)
             variances = np.maximum(variances, LEAST * variances.max(1, keepdims=True))
         self.variances = np.where(spread[:, 0] > 0, variances, self.variances)
+
+    def by_day(self, numbers: Ints, present: Bools) -> DayPrecision:
+        """For the days so many after some Monday, with (markets, days, steps) `present`."""
+        markets, days, steps = present.shape
+        present = present.reshape(-1, steps)
+        distinct, which = self.precisions(
+            np.arange(markets).repeat(days), np.tile(numbers * steps, markets), present
+        )
+        window, step = np.nonzero(~present)
+        distinct[which[window], step, step] = 0
+        return DayPrecision(distinct, which.reshape(markets, days))
 
     def precisions(self, market: Ints, starts: Ints, present: Bools) -> tuple[Floats, Ints]:
         """For windows that start at one time of day: their distinct precisions, and each one's.

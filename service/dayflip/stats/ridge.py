@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dayflip.stats.arrays import Floats, Ints, divide
+from dayflip.stats.noise import DayPrecision
 
 FREE = 0
 """The group whose coefficients have a flat prior. Every other group has one fitted variance."""
@@ -33,31 +34,53 @@ class Regression(NamedTuple):
         return np.asarray(self.coefficients * (1 - doubt).clip(0))
 
 
-class Weighed(NamedTuple):
-    columns: Floats
-    """(markets, days, cells, columns), 0 where a cell is missing."""
-    weighted: Floats
-    """The same, times each day's precision."""
+class Regressors(NamedTuple):
+    """The columns of a regression, of which history has only the `further` ones."""
 
-    def products(self) -> Floats:
-        markets, days, cells, width = self.columns.shape
-        flat = markets, days * cells, width
-        return np.asarray(self.weighted.reshape(flat).mT @ self.columns.reshape(flat))
+    own: Floats
+    """(markets, live days, cells, columns)."""
+    further: Floats
+    """(markets, days, cells, columns). With no such columns, history takes no part."""
+    precision: DayPrecision
+
+    def times(self, coefficients: Floats) -> Floats:
+        """The live days' fit, from (markets, 1 or live days, columns) coefficients."""
+        _, days, _, own = self.own.shape
+        further = combined(self.further[:, -days:], coefficients[..., own:])
+        return combined(self.own, coefficients[..., :own]) + further
+
+    def pulls(self, values: Floats) -> Floats:
+        """(markets, days, columns): the last days' weighted products with their `values`."""
+        weighted = self.precision.weigh(values[..., None]).mT
+        days, (markets, live, _, own) = values.shape[1], self.own.shape
+        pulls = np.zeros((markets, days, own + self.further.shape[3]))
+        pulls[:, -live:, :own] = (weighted[:, -live:] @ self.own)[:, :, 0]
+        pulls[..., own:] = (weighted @ self.further[:, -days:])[:, :, 0]
+        return pulls
+
+    def products(self, outcome: Floats) -> Floats:
+        """Weighted cross-products over all days, with the `outcome` as the last column.
+
+        One market's columns at a time stay in the processor's cache.
+        """
+        markets, live, _, own = self.own.shape
+        products = np.zeros((markets, *[own + self.further.shape[3] + 1] * 2))
+        for market, into in enumerate(products):
+            shared = np.dstack([self.further[market], outcome[market]])
+            days = [(np.s_[-live:], np.dstack([self.own[market], shared[-live:]]))]
+            days += [(np.s_[:-live], shared[:-live])] * bool(self.further.size)
+            for rows, columns in days:
+                width, weighted = columns.shape[2], self.precision.of(market, rows) @ columns
+                into[-width:, -width:] += weighted.reshape(-1, width).T @ columns.reshape(-1, width)
+        return products
 
 
 class Ridge:
-    """Its penalties are fitted to one outcome, and then serve for others like it."""
+    """Its penalties are fitted to one (markets, days, cells) outcome, and serve for any like it."""
 
-    def __init__(self, live: Weighed, history: Weighed, groups: Ints) -> None:
-        """Their last column is that outcome, and `groups` has the group of each other one.
-
-        `history` lacks the first columns, which are zero there.
-        """
-        self._live, self._history = live, history
-        self._shared = len(groups) + 1 - history.columns.shape[3]
-        products = live.products()
-        products[:, self._shared :, self._shared :] += history.products()
-        cells = live.columns[0, ..., 0].size + history.columns[0, ..., 0].size
+    def __init__(self, regressors: Regressors, outcome: Floats, groups: Ints) -> None:
+        self._regressors, products = regressors, regressors.products(outcome)
+        cells = (outcome if regressors.further.size else regressors.own[..., 0])[0].size
         gram, pulled = products[:, :-1, :-1], products[:, :-1, -1]
         own, free, alike = gram.diagonal(0, 1, 2), groups == FREE, (groups[:, None] == groups) * 1.0
         information = np.where(free, own, divide(own @ alike, (own > 0) @ alike))
@@ -75,15 +98,15 @@ class Ridge:
             self._inverse = np.linalg.inv(gram + penalty[:, None] * eye)
 
     def fit(self, outcome: Floats) -> Regression:
-        """For a (markets, days, cells) outcome, with the influence of the live days."""
-        columns, weighted = (of[..., :-1] for of in self._live)
-        days, past = columns.shape[1], self._history.columns.shape[1]
-        live, history = outcome[:, -days:, None], outcome[:, :past, None]
-        pulled = (live @ weighted).sum(1)
-        pulled[..., self._shared :] += (history @ self._history.weighted[..., :-1]).sum(1)
-        coefficients = pulled @ self._inverse
-        pulls = ((live - coefficients[:, None] @ columns.mT) @ weighted)[:, :, 0]
+        regressors, days = self._regressors, self._regressors.own.shape[1]
+        coefficients = regressors.pulls(outcome).sum(1, keepdims=True) @ self._inverse
+        pulls = regressors.pulls(outcome[:, -days:] - regressors.times(coefficients))
         return Regression(coefficients[:, 0], pulls @ self._inverse * (days / max(days - 1, 1)))
+
+
+def combined(columns: Floats, coefficients: Floats) -> Floats:
+    """(markets, days, cells, columns) times (markets, 1 or days, columns), summed over columns."""
+    return np.asarray((columns @ coefficients[..., None])[..., 0])
 
 
 def jackknife(products: Floats) -> Floats:

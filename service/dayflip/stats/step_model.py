@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dayflip.stats.arrays import Bools, Floats, Ints, divide, present_mean
+from dayflip.stats.arrays import Floats, Ints, divide, present_mean
 from dayflip.stats.calendar import Calendar
 from dayflip.stats.expected import Expected, usual
-from dayflip.stats.noise import Noise
+from dayflip.stats.noise import DayPrecision, Noise
 from dayflip.stats.profile import fill_steps
-from dayflip.stats.ridge import FREE, Regression, Ridge, Weighed
+from dayflip.stats.ridge import FREE, Regression, Regressors, Ridge, combined
 from dayflip.stats.switches import Grid
 from dayflip.stats.terms import ROUNDING, bump, softened
 
@@ -79,6 +79,7 @@ class StepModel:
     volume: Floats
     """(markets, days, cells), with a mean near 1."""
     noise: Noise
+    precision: DayPrecision
     retained: Floats
     """How much of an effect is left once other days, which hold it too, have predicted the day."""
     drift: Floats
@@ -101,76 +102,61 @@ class StepModel:
         self._size = np.where(is_volume, size, 1.0)
         self._size_level = self._size.mean(2, keepdims=True)
         self._expected = Expected(days.numbers, days.calendar, self._size_level)
-        self._arms, self._ranges = exposure.ran.shape[3:]
+        self._exposure, (self._arms, self._ranges) = exposure, exposure.ran.shape[3:]
         hour = np.arange(grid.cells) * min(HOURS, grid.cells) // grid.cells
         # An hour of an alternating test may never see some arm.
         self._hours = np.eye(hour[-1] + 1)[hour, : 0 if alternating else None]
-        self._ran, self._centred = (_by_range_and_hour(of, self._hours) for of in exposure)
+        self._throughout = np.column_stack([np.ones((grid.cells, self._ranges)), self._hours])
         self._read(*self._fit())
-
-    def weigh(self, *columns: Floats, history: bool = False) -> Weighed:
-        """The live days' (markets, days, cells, columns), side by side, or the history's."""
-        joined = np.concatenate(columns, 3)
-        rows = np.s_[:, : joined.shape[1]] if history else self._live
-        precision, which = self._precisions
-        joined[~self._present[rows]] = 0
-        return Weighed(joined, precision[which[rows]] @ joined)
 
     def _fit(self) -> tuple[Regression, Floats]:
         """The last pass's fit, and the live days' residuals from the fits without them."""
-        days, live, own = self.days, self._live, self._ran.shape[3]
+        days, live, own = self.days, self._live, self._arms * self._throughout.shape[1]
         typical, volume = self._volumes(self._size)
         self.volume = volume[live]
         self.noise = Noise(np.maximum(typical, volume), days.calendar.weekday, self.grid.hours)
         of_arm = np.repeat([FREE, BY_HOUR], [self._ranges, self._hours.shape[1]])
         further, further_groups = _further(days, typical)
         groups = np.append(np.tile(of_arm, self._arms), further_groups)
-        coefficients = np.zeros((len(volume), len(groups)))
-        coefficients[:, groups == FREE] = self._rough_effect(groups[:own] == FREE)
-        size = _filled(self._less_effect(coefficients[:, None, :own])).clip(0)
+        coefficients = np.zeros((len(volume), 1, len(groups)))
+        coefficients[:, 0, groups == FREE] = self._rough_effect()
+        size = _filled(self._less_effect(coefficients)).clip(0)
         self.volume = self._volumes(np.where(self._own_size, size, self._size))[1][live]
-        felt, ridge = self.volume[..., None] * self._centred, None
+        felt, ridge = self._felt(self._hours), None
         for _ in range(PASSES + self._alternating):
-            explained = _combined(further, coefficients[:, None, own:])
-            rest = _filled(self._less_effect(coefficients[:, None, :own]) - explained)
+            explained = combined(further, coefficients[..., own:])
+            rest = _filled(self._less_effect(coefficients) - explained)
             missed = self._missed(rest, felt[..., 0], tune=ridge is None)
-            explained[live] += _combined(felt, coefficients[:, None, :own])
             outcome = missed + explained
+            outcome[live] += combined(felt, coefficients[..., :own])
             if ridge is None:
                 self.noise.fit(missed * self._present, days.calendar)
-                ridge = self._ridge(felt, further, outcome, groups)
+                self.precision = self.noise.by_day(days.numbers, self._present)
+                regressors = Regressors(felt, further, self.precision)
+                ridge = Ridge(regressors, outcome, groups)
             fit = ridge.fit(outcome)
-            coefficients[:, :own] = self._next_effect(coefficients, fit)[:, :own]
-            coefficients[:, own:] = fit.coefficients[:, own:]
+            coefficients[:, 0, :own] = self._next_effect(coefficients[:, 0], fit)[:, :own]
+            coefficients[:, 0, own:] = fit.coefficients[:, own:]
         if self._same_hours.any():
             self.drift = self._drift(rest, felt[..., 0]) * self._same_hours.ravel()
-        without = fit.coefficients[:, None] - fit.influence
-        fitted = _combined(felt, without[..., :own]) + _combined(further[live], without[..., own:])
-        return fit, outcome[live] - fitted
+        return fit, outcome[live] - regressors.times(fit.coefficients[:, None] - fit.influence)
 
-    def _rough_effect(self, wanted: Bools) -> Floats:
-        """Coefficients for these of the effect's columns, to fit the noise without the effect."""
-        felt = self.volume[..., None] * self._centred[..., wanted]
-        missed = self._missed(_filled(self.days.values), felt[..., 0], tune=False)
-        ridge = self._ridge(felt, np.empty((*missed.shape, 0)), missed, np.full(wanted.sum(), FREE))
-        return self._next_effect(0.0, ridge.fit(missed))
+    def _rough_effect(self) -> Floats:
+        """Coefficients for each arm's ranges of lags, to fit the noise without the effect."""
+        days, felt = self.days, self._felt(self._hours[:, :0])
+        missed = self._missed(_filled(days.values), felt[..., 0], tune=False)[self._live]
+        precision = self.noise.by_day(days.numbers[-days.live :], self._present[self._live])
+        regressors = Regressors(felt, felt[..., :0], precision)
+        fit = Ridge(regressors, missed, np.full(felt.shape[3], FREE)).fit(missed)
+        return self._next_effect(0.0, fit)
 
-    def _ridge(self, felt: Floats, further: Floats, outcome: Floats, groups: Ints) -> Ridge:
-        """Weighted by the noise as it now stands."""
-        markets, days, cells = outcome.shape
-        precision, which = self.noise.precisions(
-            np.arange(markets).repeat(days),
-            np.tile(self.days.numbers * cells, markets),
-            self._present.reshape(-1, cells),
-        )
-        self._precisions, last = (precision, which.reshape(markets, days)), outcome[..., None]
-        # History has no arms, so it can only tell of covariates.
-        past = np.s_[:, : days - self.days.live if further.size else 0]
-        return Ridge(
-            self.weigh(felt, further[self._live], last[self._live]),
-            self.weigh(further[past], last[past], history=True),
-            groups,
-        )
+    def _felt(self, hours: Floats) -> Floats:
+        """The effect's columns: for each arm, its ranges of lags and their mean in each hour."""
+        ranges = self.volume[..., None, None] * self._exposure.centred
+        both = np.empty((*ranges.shape[:4], self._ranges + hours.shape[1]))
+        both[..., : self._ranges] = ranges
+        np.multiply(ranges.mean(4, keepdims=True), hours[:, None], out=both[..., self._ranges :])
+        return both.reshape(*both.shape[:3], -1)
 
     def _next_effect(self, last: Floats | float, fit: Regression) -> Floats:
         if self._alternating:
@@ -178,25 +164,29 @@ class StepModel:
         # Taking out an effect that is mostly noise would feed that noise to the next pass.
         return fit.shrunk()
 
+    def _by_arm(self, coefficients: Floats) -> Floats:
+        """The effect's part of (..., columns) coefficients, as (..., other arms, columns)."""
+        width = self._throughout.shape[1]
+        return coefficients[..., : self._arms * width].reshape(*coefficients.shape[:-1], -1, width)
+
     def _less_effect(self, coefficients: Floats) -> Floats:
         """The values, less the effect that (markets, 1 or live days, columns) coefficients give."""
+        by_range, by_hour = np.split(self._by_arm(coefficients), [self._ranges], 3)
+        shares = by_range[:, :, None] + (self._hours @ by_hour.mT)[..., None] / self._ranges
         values = self.days.values.copy()
-        values[self._live] -= self.volume * _combined(self._ran, coefficients)
+        values[self._live] -= self.volume * (self._exposure.ran * shares).sum((3, 4))
         return values
 
     def _read(self, fit: Regression, residuals: Floats) -> None:
-        own, ranges = self._ran.shape[3], self._ranges
-        by_arm = len(residuals), -1, self._arms, own // self._arms
-        without = fit.coefficients[:, None] - fit.influence
+        without, ranges = fit.coefficients[:, None] - fit.influence, self._ranges
         self.residuals = np.where(self._present[self._live], residuals, np.nan)
-        self.baseline = _filled(self._less_effect(without[..., :own]))[self._live]
-        throughout = np.column_stack([np.ones((self.grid.cells, ranges)), self._hours])
-        shares = without[..., :own].reshape(by_arm).swapaxes(1, 2) @ throughout.T
+        self.baseline = _filled(self._less_effect(without))[self._live]
+        shares = self._by_arm(without).swapaxes(1, 2) @ self._throughout.T
         self.effects = self.volume[:, None] * shares
-        mean = (self.volume.mean(1, keepdims=True) * self.grid.shares) @ throughout
-        parts = fit.coefficients[:, :own].reshape(by_arm)[:, 0] * mean
+        mean = (self.volume.mean(1, keepdims=True) * self.grid.shares) @ self._throughout
+        parts = self._by_arm(fit.coefficients) * mean
         self.by_lag = parts[..., :ranges] + parts[..., ranges:].sum(2, keepdims=True) / ranges
-        self.pseudo_values = _combined(fit.pseudo_values()[..., :own].reshape(by_arm), mean).mT
+        self.pseudo_values = combined(self._by_arm(fit.pseudo_values()), mean).mT
 
     def _missed(self, rest: Floats, contrast: Floats, *, tune: bool) -> Floats:
         """`rest` less its prediction, which may take up some of alternating arms' `contrast`."""
@@ -248,18 +238,6 @@ def _mean(values: Floats) -> Floats:
     return np.asarray(values.mean((-2, -1), keepdims=True))
 
 
-def _combined(columns: Floats, coefficients: Floats) -> Floats:
-    """(markets, days, cells, columns) times (markets, 1 or days, columns), summed over columns."""
-    return np.asarray((columns @ coefficients[..., None])[..., 0])
-
-
-def _by_range_and_hour(exposure: Floats, hours: Floats) -> Floats:
-    """For each arm, columns for its ranges of lags and then for their mean in each hour."""
-    by_hour = exposure.mean(4, keepdims=True) * hours[:, None]
-    both = np.concatenate([exposure, by_hour], 4)
-    return both.reshape(*both.shape[:3], both.shape[3] * both.shape[4])
-
-
 def _further(days: Days, volume: Floats) -> tuple[Floats, Ints]:
     """Columns for the covariates and for other experiments' arms, and their groups.
 
@@ -273,14 +251,14 @@ def _further(days: Days, volume: Floats) -> tuple[Floats, Ints]:
     scaled = gap * divide(1, spread * (spread > ROUNDING * size))
     soft = softened(scaled)
     features = [scaled, soft, *(bump(soft, knot) for knot in KNOTS), days.overlaps]
-    columns = np.concatenate(features, 1, dtype=float)
+    columns = np.concatenate(features, 1, dtype=np.float32)
     # What is usual for the time of day is in the expected values already.
-    kind = np.eye(2)[days.calendar.rest * 1]
-    columns -= kind @ (divide(kind, kind.sum(0)).T @ columns)
-    columns[:, values.shape[1] :] *= volume[:, None]
+    kind = np.eye(2, dtype=np.float32)[days.calendar.rest * 1]
+    columns -= kind @ ((kind / kind.sum(0).clip(1)).T @ columns)
+    columns[:, values.shape[1] :] *= volume[:, None].astype(np.float32)
     overlaps = days.overlaps.shape[1]
     groups = np.repeat([COVARIATE, OVERLAP], [columns.shape[1] - overlaps, overlaps])
-    return np.moveaxis(columns, 1, 3), groups
+    return np.moveaxis(columns, 1, 3).astype(float, order="C"), groups
 
 
 def _filled(values: Floats) -> Floats:
