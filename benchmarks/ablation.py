@@ -35,8 +35,8 @@ UNITS = {
 }
 # A term that is there for changes of unit too small to be noticed, or converted exactly.
 REPAIRS = {"history's covariates × 2": "slope after history"}
-# A single market without state has no use for these.
-TERMS = [name for name in terms.PRIORS if name != "first state" and not name.startswith("other ")]
+# A single market of whole days without state has no use for these.
+TERMS = [name for name in terms.PRIORS if not name.startswith(("first state", "other ", "time of"))]
 
 
 def variance(panel):

@@ -300,3 +300,14 @@ def test_a_ratio_needs_a_bottom_in_each_arm_within_the_day():
     frame = switchback()
     result = analyze(frame.assign(offers=(frame.arm == "treatment") * 1.0), per="offers")
     assert "bottom of the ratio is zero" in result.reason
+
+
+@pytest.mark.parametrize("design", ["balanced", "alternating"])
+def test_a_markets_effect_does_not_depend_on_the_markets_beside_it(design):
+    parts = [switchback(design, seed=seed).assign(market=f"m{seed}") for seed in range(4)]
+    parts[1] = parts[1].assign(reward=parts[1].reward * 1000, rain=0.0)
+    parts[2] = parts[2].drop(index=[5, 400, 403])
+    parts[3] = parts[3].assign(reward=parts[3].reward - 100)
+    together = analyze(pd.concat(parts), design, covariates="rain")
+    for part, market in zip(parts, together.markets, strict=True):
+        assert market.ci == pytest.approx(analyze(part, design, covariates="rain").ci, rel=1e-5)

@@ -80,7 +80,7 @@ def test_a_busy_markets_weekdays_are_learned_and_sparse_counts_are_pooled(days):
         truth = mean[dates % 7]
         values = rng.poisson(truth) * 1.0
         level = values.mean(1)[None, :, None]
-        (predicted,) = Expected(dates, Calendar.of(dates, values), level).of(
+        (predicted,) = Expected(dates, Calendar.of(dates, values)).of(
             values[None], level, tune=True
         )
         # In units of the noise. One profile for the busy market would miss by 45, and a mean of

@@ -100,8 +100,8 @@ class Measure:
     def shares(self) -> Floats:
         """(days, arms): the share of each day that counts, by the arm that ran."""
         panel = self.panel
-        ran = panel.randomisation.actions[..., None] == np.arange(panel.draws.arms)
-        return np.asarray(ran.mean(1) * (panel.live & ~np.isnan(self.outcome))[:, None])
+        ran = [(panel.randomisation.actions == arm).mean(1) for arm in range(panel.draws.arms)]
+        return np.column_stack(ran) * (panel.live & ~np.isnan(self.outcome))[:, None]
 
     @cached_property
     def counts(self) -> Ints:

@@ -107,9 +107,9 @@ class Layout:
 
 def layouts(panel: Panel, grid: Grid, steps: Floats) -> Iterator[tuple[Layout, Ints]]:
     """Each market that has begun, in one layout, with the days that have any cell of `steps`."""
-    counted = ~np.isnan(in_cells(steps, grid)).all(1)
+    counted = np.asarray(~np.isnan(in_cells(steps, grid)).all(1))
     begun = {m: _recent_rows(panel, m) for m in np.unique(panel.market[panel.live]).tolist()}
-    calendars, weekend = {}, np.zeros(len(counted), dtype=bool)
+    calendars, weekend = {}, np.zeros_like(counted)
     for market, rows in begun.items():
         country = panel.setup.country_of(market)
         calendars[market] = Calendar.of(panel.dates[rows], panel.cleaned[rows, 0], country)

@@ -41,73 +41,67 @@ def usual(values: Floats, calendar: Calendar) -> Floats:
 
 
 class Expected:
-    """Predicts each of a market's days from its others, as a level times a shape.
+    """Predicts each of a market's days from its others: a level times a shape, plus departures.
 
-    The shapes are smoothed across days by a Gaussian process, one frequency of the day at a time,
-    each with the penalty that predicts best. A busy market keeps every bump of its Fridays, and
-    sparse counts fall back to one smooth profile.
+    The departures are smoothed across days by a Gaussian process, one frequency of the day at a
+    time, each with the penalty that predicts best. A busy market keeps every bump of its Fridays,
+    and sparse counts fall back to one profile.
     """
 
-    def __init__(self, dates: Ints, calendar: Calendar, level: Floats) -> None:
-        """`level` is the (markets, days, 1) volume. Busy days show the shape best."""
-        self._calendar = calendar
-        weight = level + IDLE * level.mean(1, keepdims=True)
-        self._runs = []
-        count = len(dates)
+    def __init__(self, dates: Ints, calendar: Calendar) -> None:
+        self._calendar, self._runs, count = calendar, [], len(dates)
         for start in range(0, count, RUN) if count > RUN + 2 * OVERLAP else [0]:
             stop = start + RUN if count > RUN + 2 * OVERLAP else count
             rows = slice(max(start - OVERLAP, 0), stop + OVERLAP)
-            self._runs.append((rows, slice(start, stop), _Run(dates, calendar, weight, rows)))
+            self._runs.append((rows, slice(start, stop), _Run(dates, calendar, rows)))
 
     def of(self, values: Floats, level: Floats, *more: Floats, tune: bool) -> list[Floats]:
         """Predictions for (markets, days, steps) `values`, and for `more` by the same smoother.
 
-        With `tune`, the penalties are chosen on `values`. Otherwise the last ones stand.
+        `level` is the (markets, days, 1) volume. With `tune`, the penalties are chosen on `values`.
+        Otherwise the last ones stand.
         """
         level = level + IDLE * level.mean(1, keepdims=True)
         typical, size = usual(level, self._calendar), np.abs(values).sum(1, keepdims=True)
-        unit = level * np.sqrt(divide(size, size.mean(2, keepdims=True), 1.0) + IDLE)
+        unit = np.sqrt(divide(size, size.mean(2, keepdims=True), 1.0) + IDLE)
         waves = fft.dct(np.array([values, *more]) / unit, norm="ortho")
-        smooth, predicted = np.empty_like(waves), np.empty_like(level)
+        smooth = np.empty_like(waves)
         for rows, targets, run in self._runs:
             inner = slice(targets.start - rows.start, targets.stop - rows.start)
-            smooth[:, :, targets] = run.shapes(waves[:, :, rows], tune=tune)[:, :, inner]
-            predicted[:, targets] = run.levels(level[:, rows], typical[:, rows])[:, inner]
-        return list(fft.idct(smooth, norm="ortho") * (unit * (predicted / level)))
+            found = run.predict(waves[:, :, rows], level[:, rows], typical[:, rows], tune=tune)
+            smooth[:, :, targets] = found[:, :, inner]
+        return list(fft.idct(smooth, norm="ortho") * unit)
 
 
 class _Run:
-    def __init__(self, dates: Ints, calendar: Calendar, weight: Floats, rows: slice) -> None:
+    def __init__(self, dates: Ints, calendar: Calendar, rows: slice) -> None:
         apart = np.abs(dates[rows, None] - dates[rows])
         resting, weekday = (of[rows, None] == of[rows] for of in (calendar.rest, calendar.weekday))
         drift = np.exp(-apart / DRIFT_DAYS)
         kernel = CONSTANT + RESTING * resting + WEEKDAY * weekday
         kernel = kernel + drift * (DRIFT + RESTING_DRIFT * resting + WEEKDAY_DRIFT * weekday)
-        self._weight = weight[:, rows] / weight[:, rows].mean(1, keepdims=True)
-        spectrum, self._basis = np.linalg.eigh(kernel * self._weight * self._weight.mT)
-        self._inverse = 1 / (spectrum.clip(0)[..., None] + PENALTIES)
+        spectrum, self._basis = np.linalg.eigh(kernel)
+        self._inverse = 1 / (spectrum.clip(0)[:, None] + PENALTIES)
         self._diagonal = np.square(self._basis) @ self._inverse
         self._best = np.eye(len(PENALTIES))[:, len(PENALTIES) // 2, None]
         self._near = (1 - np.eye(len(apart))) * (np.exp(-apart / LEVEL_DAYS) + 1e-9)
 
-    def shapes(self, waves: Floats, *, tune: bool) -> Floats:
+    def predict(self, waves: Floats, level: Floats, typical: Floats, *, tune: bool) -> Floats:
         """Leave-one-out predictions of (series, markets, days, frequencies), tuned on the first."""
-        mean = np.square(self._weight).mT @ waves / np.square(self._weight).sum(1, keepdims=True)
-        turned = self._basis.mT @ ((waves - mean) * self._weight)
+        # How the days nearby stand to their typical levels.
+        trend = divide(self._near @ level, self._near @ typical)
+        shape = level.mT @ waves / (level.mT @ level)
+        gaps = (waves - level * shape) / trend
+        turned = self._basis.T @ gaps
         best = self._best = self._best_penalties(turned[0]) if tune else self._best
         errors = self._basis @ (self._inverse @ best * turned) / (self._diagonal @ best)
-        return np.asarray(waves - errors / self._weight)
-
-    def levels(self, level: Floats, typical: Floats) -> Floats:
-        """The `typical` level of each day, times how the days nearby stand to theirs."""
-        return np.asarray(typical * divide(self._near @ level, self._near @ typical))
+        return np.asarray(trend * (typical * shape + gaps - errors))
 
     def _best_penalties(self, turned: Floats) -> Floats:
         """(markets, penalties, frequencies), with 1 for the penalty that each frequency takes."""
-        inverse, diagonal = self._inverse.mT[..., None], self._diagonal.mT[:, :, None]
-        tried = self._basis[:, None] @ (inverse * turned[:, None])
+        tried = self._basis @ (self._inverse.T[..., None] * turned[:, None])
         # Absolute errors, so that one storm does not choose the penalty.
-        losses = np.log((1 / diagonal @ np.abs(tried))[:, :, 0] + 1e-300)
+        losses = np.log((1 / self._diagonal.T[:, None] @ np.abs(tried))[:, :, 0] + 1e-300)
         pitch = np.log1p(np.arange(turned.shape[2]))
         best = (losses @ np.exp(-0.5 * np.square((pitch[:, None] - pitch) / BAND))).argmin(1)
-        return np.eye(len(PENALTIES))[best].mT
+        return np.asarray(np.eye(len(PENALTIES))[best].mT)

@@ -128,7 +128,7 @@ class Noise:
         A step that is not `present` is cut off from the rest.
         """
         steps, width = len(self._hours), present.shape[1]
-        whole = present.all(1)
+        whole = np.asarray(present.all(1))
         # A market's windows with no gap share their weekday's matrix.
         key = np.where(whole, WEEK * market + starts // steps % WEEK, ~np.arange(len(starts)))
         _, first, which = np.unique(key, return_index=True, return_inverse=True)
@@ -143,7 +143,7 @@ class Noise:
             covariance += part
         gaps = present[first[~whole[first]]]
         covariance[~whole[first]] *= gaps[..., None] & gaps[:, None] | np.eye(width, dtype=bool)
-        return np.linalg.inv(covariance), which
+        return np.asarray(np.linalg.inv(covariance)), which
 
     def _shapes(self, first: int, width: int) -> Floats:
         """(kernels, width, width) correlations, in a window that opens on step `first`."""

@@ -101,7 +101,7 @@ class StepModel:
         self._own_size = is_volume & (days.size is None)
         self._size = np.where(is_volume, size, 1.0)
         self._size_level = self._size.mean(2, keepdims=True)
-        self._expected = Expected(days.numbers, days.calendar, self._size_level)
+        self._expected = Expected(days.numbers, days.calendar)
         self._exposure, (self._arms, self._ranges) = exposure, exposure.ran.shape[3:]
         hour = np.arange(grid.cells) * min(HOURS, grid.cells) // grid.cells
         # An hour of an alternating test may never see some arm.
@@ -250,8 +250,8 @@ def _further(days: Days, volume: Floats) -> tuple[Floats, Ints]:
     spread = np.sqrt(_mean(np.square(gap)))
     scaled = gap * divide(1, spread * (spread > ROUNDING * size))
     soft = softened(scaled)
-    features = [scaled, soft, *(bump(soft, knot) for knot in KNOTS), days.overlaps]
-    columns = np.concatenate(features, 1, dtype=np.float32)
+    bumps = (bump(soft, knot) for knot in KNOTS)
+    columns = np.concatenate([scaled, soft, *bumps, days.overlaps], 1, dtype=np.float32)
     # What is usual for the time of day is in the expected values already.
     kind = np.eye(2, dtype=np.float32)[days.calendar.rest * 1]
     columns -= kind @ ((kind / kind.sum(0).clip(1)).T @ columns)
