@@ -19,11 +19,19 @@ def difference(panel: Panel, values: Floats, rows: Ints, arm: int) -> list[Mean]
 
     Steps are weighted by their chance of each arm, so it holds at every period.
     """
+    return _means(panel, _daily_differences(panel, values[:, rows], rows, arm), rows)
+
+
+def _daily_differences(panel: Panel, values: Floats, rows: Ints, arm: int) -> Floats:
+    """Of the `values` on `rows`, with steps along the last axis."""
     actions = panel.randomisation.actions[rows, panel.washout :]
-    weights = surprise(actions, panel.draws.probability[rows, None])
-    scores = (values[:, rows] * (weights[arm] - weights[0])).mean(2)
+    weights = surprise(actions, panel.draws.probability[rows][..., None, :])
+    return np.asarray((values * (weights[arm] - weights[0])).mean(-1))
+
+
+def _means(panel: Panel, differences: Floats, rows: Ints) -> list[Mean]:
     blocks = Clusters.of(np.zeros_like(rows), panel.draws.block[rows])
-    return [blocks.mean(column) for column in scores]
+    return [blocks.mean(column) for column in differences]
 
 
 class Covariates(NamedTuple):
@@ -47,21 +55,20 @@ class Covariates(NamedTuple):
         if setup.per:
             bottom = panel.steps(setup.per)
             outcome, size = outcome - reward.baseline.value * bottom, bottom[reward.rows].mean()
-        states = np.repeat(panel.first_states[..., None], outcome.shape[1], 2)
+        states = panel.first_states.copy()
         for span, state in product(panel.spans, range(states.shape[1])):
-            states[span, state][outliers(panel.first_states[span, state], ABSURD)] = np.nan
-        columns = np.hstack([panel.covariates[..., panel.washout :], states]).swapaxes(0, 1)
-        unusual, slopes = np.zeros(columns.shape), np.zeros((*columns.shape[:2], 1))
-        counted = np.flatnonzero(
-            ~np.isnan(outcome[:, 0]) & np.isin(panel.market, panel.market[reward.rows])
-        )
-        for rows in panel.alike(
-            np.split(counted, np.flatnonzero(np.diff(panel.market[counted])) + 1)
-        ):
-            unusual[:, rows], slopes[:, rows] = _fit(panel, rows, columns[:, rows], outcome[rows])
-        parts = unusual * slopes / abs(size)
-        stacked = np.concatenate([unusual, parts, parts.sum(0, keepdims=True)])
-        *found, total = difference(panel, stacked, reward.rows, reward.arm)
+            states[span, state][outliers(states[span, state], ABSURD)] = np.nan
+        own, parts = np.zeros((2, len(names), len(outcome)))
+        counted = np.flatnonzero(~np.isnan(outcome[:, 0]))
+        by_market = np.split(counted, np.flatnonzero(np.diff(panel.market[counted])) + 1)
+        for rows in panel.alike(by_market):
+            all_day = np.repeat(states[rows][..., None], outcome.shape[1], 3)
+            columns = np.dstack([panel.covariates[rows, :, panel.washout :], all_day])
+            unusual, slopes = _fit(panel, rows, np.moveaxis(columns, 2, 0), outcome[rows])
+            own[:, rows] = _daily_differences(panel, unusual, rows, reward.arm)
+            parts[:, rows] = own[:, rows] * slopes / abs(size)
+        stacked = np.vstack([own, parts, parts.sum(0)])
+        *found, total = _means(panel, stacked[:, reward.rows], reward.rows)
         return cls(names, found[: len(names)], found[len(names) :], total)
 
 
@@ -86,7 +93,7 @@ def _fit(panel: Panel, rows: Ints, columns: Floats, outcome: Floats) -> tuple[Fl
     flat = scaled.reshape(len(scaled), len(rows), -1).swapaxes(0, 1)
     inverse = np.linalg.pinv(flat @ flat.mT, 1e-9, hermitian=True)
     slopes = inverse @ (flat @ values[-1].reshape(len(rows), -1, 1))
-    return scaled[: len(columns)], slopes.swapaxes(0, 1)[: len(columns), ..., None]
+    return scaled[: len(columns)], slopes.swapaxes(0, 1)[: len(columns)]
 
 
 class Gaps(NamedTuple):

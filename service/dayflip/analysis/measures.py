@@ -101,7 +101,7 @@ class Measure:
         """(days, arms): the share of each day that counts, by the arm that ran."""
         panel = self.panel
         ran = [(panel.randomisation.actions == arm).mean(1) for arm in range(panel.draws.arms)]
-        return np.column_stack(ran) * (panel.live & ~np.isnan(self.outcome))[:, None]
+        return np.asarray(np.column_stack(ran) * (panel.live & ~np.isnan(self.outcome))[:, None])
 
     @cached_property
     def counts(self) -> Ints:

@@ -228,6 +228,8 @@ class Panel:
     @cached_property
     def cleaned(self) -> Floats:
         """`values` for a model to learn from: history in today's units, less its broken days."""
+        if self.live.all() and not self.excluded.any():
+            return self.values
         setup, values = self.setup, np.where(self.excluded[:, None, None], np.nan, self.values)
         is_input = np.zeros(len(setup.columns), dtype=bool)
         is_input[setup.state_rows.start : setup.covariate_rows.stop] = True

@@ -122,3 +122,16 @@ def switching(uniforms: Floats, arms: int, stay: float) -> Ints:
     moves = np.where(uniforms < kept, 0, 1 + (uniforms - kept) / (1 - kept) * (arms - 1))
     moves[..., ::CHAIN] = uniforms[..., ::CHAIN] * arms
     return np.asarray(moves.astype(np.int64).cumsum(-1) % arms)
+
+
+def trial_actions(
+    rhythm: Rhythm, arms: int, markets: int, days: int, rng: np.random.Generator
+) -> Ints:
+    """(markets, days, periods a day) actions, by the law of `design.draws`, but from `rng`."""
+    if rhythm.straddles:
+        numbers = rhythm.numbers(np.arange(days))[:, :: rhythm.part]
+        return rng.integers(arms, size=(markets, days))[:, numbers]
+    if not rhythm.days:
+        return switching(rng.random((markets, days, rhythm.periods_a_day)), arms, rhythm.stay)
+    blocks = rng.random((markets, -(-days // (arms * rhythm.days)), arms)).argsort()
+    return blocks.reshape(markets, -1).repeat(rhythm.days, 1)[:, :days, None]

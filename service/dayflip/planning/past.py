@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from dayflip.analysis.panel import Panel
 from dayflip.analysis.randomisation import of_rhythm
-from dayflip.design.periods import Rhythm, rhythm_of, switching
+from dayflip.design.periods import Rhythm, rhythm_of, trial_actions
 from dayflip.design.setup import Setup
 from dayflip.design.trajectory import Series, aligned, mostly_missing
 from dayflip.errors import InvalidError
@@ -83,7 +83,7 @@ class Past:
         The second arm multiplies the reward by 1 + `lift`, and any others do nothing. Arms have
         equal shares, which is what the allocation gives arms that are equally noisy.
         """
-        drawn = _draw(rhythm, len(self.setup.arms), len(self.usable), days, rng)
+        drawn = trial_actions(rhythm, len(self.setup.arms), len(self.usable), days, rng)
         return self._panel(rhythm, start, history, drawn, lift)
 
     def stretches(self, days: int, most: int) -> list[Panel]:
@@ -111,17 +111,6 @@ class Past:
         values = self.values[market, offset + start - history]
         values[:, 0] *= 1 + lift * (randomisation.actions == 1)
         return Panel.of_finished(self.setup, market, dates, values, randomisation)
-
-
-def _draw(rhythm: Rhythm, arms: int, markets: int, days: int, rng: np.random.Generator) -> Ints:
-    """(markets, days, periods a day) actions, by the law of `design.draws`."""
-    if rhythm.straddles:
-        numbers = rhythm.numbers(np.arange(days))[:, :: rhythm.part]
-        return rng.integers(arms, size=(markets, days))[:, numbers]
-    if not rhythm.days:
-        return switching(rng.random((markets, days, rhythm.periods_a_day)), arms, rhythm.stay)
-    blocks = rng.random((markets, -(-days // (arms * rhythm.days)), arms)).argsort()
-    return blocks.reshape(markets, -1).repeat(rhythm.days, 1)[:, :days, None]
 
 
 def dates_in(series: Series) -> int:

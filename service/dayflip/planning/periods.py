@@ -18,7 +18,7 @@ from dayflip.analysis.panel import Panel
 from dayflip.analysis.randomisation import of_rhythm
 from dayflip.analysis.step_layout import Layout, grid_for, layouts
 from dayflip.design.days import Day
-from dayflip.design.periods import STAY_BY_CHANCE, Rhythm, rhythm_of
+from dayflip.design.periods import STAY_BY_CHANCE, Rhythm, rhythm_of, trial_actions
 from dayflip.design.setup import Setup
 from dayflip.fields import MINUTES_A_DAY, duration_of
 from dayflip.stats.arrays import Bools, divide
@@ -115,12 +115,10 @@ def _trial(history: Panel) -> tuple[Panel, Bools]:
 def _placebo(panel: Panel, tried: Bools, rhythm: Rhythm, shift: int = 0) -> Panel:
     """As if the `tried` days had been drawn, in blocks that open `shift` days early."""
     anchor = int(panel.dates[tried].min()) - shift
-    rng, count = np.random.RandomState(shift), len(panel.dates)
-    actions = rng.randint(2, size=(count, rhythm.periods_a_day))
-    if rhythm.days:
-        period = (panel.dates - anchor) // rhythm.days
-        _, block = np.unique([panel.market, period // 2], axis=1, return_inverse=True)
-        actions = ((actions[block.ravel(), 0] + period) % 2)[:, None]
+    markets, market = np.unique(panel.market, return_inverse=True)
+    count, elapsed = len(market), (panel.dates - anchor) * tried
+    rng = np.random.default_rng(shift)
+    actions = trial_actions(rhythm, 2, len(markets), elapsed.max() + 1, rng)[market, elapsed]
     half = np.full((count, 2), 0.5)
     drawn = of_rhythm(
         rhythm,
