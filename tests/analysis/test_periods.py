@@ -237,3 +237,8 @@ def test_auto_passes_over_broken_days_of_history():
     reward = market(np.random.default_rng(11), 56)
     reward[10:50:3] *= np.geomspace(1.5, 100, 14)[:, None]
     assert chosen(reward, "0") == "1h"
+
+
+def test_markets_of_few_days_and_many_steps_are_not_stacked_without_bound():
+    panel = drawn(np.random.default_rng(0), 2, 0, np.ones((2, 288)), period="1h", carryover="0")
+    assert max(map(len, panel.alike([np.arange(2)] * 100))) == 1

@@ -9,7 +9,7 @@ import numpy as np
 from dayflip.analysis.day_scores import DayScorer
 from dayflip.analysis.estimates import ROUNDING, Estimate, NotReady
 from dayflip.analysis.panel import Panel
-from dayflip.analysis.period_scores import SHORTEST_MINUTES, PeriodScorer
+from dayflip.analysis.period_scores import PeriodScorer, by_periods
 from dayflip.analysis.scores import Scored, Scorer, Scores
 from dayflip.analysis.step_scores import StepScorer
 from dayflip.design.setup import Direction
@@ -164,9 +164,8 @@ class Measure:
 
 
 def _scorer(panel: Panel) -> Scorer:
-    minutes = panel.randomisation.period_steps * panel.setup.step_length
-    if panel.totalled and minutes >= SHORTEST_MINUTES:
-        return PeriodScorer(panel)
+    if panel.row_ages is not None and by_periods(panel):
+        return PeriodScorer(panel, panel.row_ages)
     return DayScorer(panel) if panel.randomisation.whole_days else StepScorer(panel)
 
 

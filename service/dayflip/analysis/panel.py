@@ -59,8 +59,9 @@ class Panel:
     """(days, steps) for each other experiment: the share that it ran off its baseline."""
     read_once: bool = False
     """All of its days count as planned, as they do in a finished test from elsewhere."""
-    totalled: bool = False
-    """Each period came as one row, which was spread over its steps since it fits no day."""
+    row_ages: Floats | None = None
+    """Only for a table with one row a period, whose rows were spread over steps since they fit no
+    day. (days, steps): how many steps before each its row began; NaN if no one row covers it."""
 
     @classmethod
     def of_days(
@@ -205,7 +206,9 @@ class Panel:
         for rows in filter(len, markets):
             groups[key[rows].tobytes()].append(rows)
         for members in groups.values():
-            together = max(STACKED_STEPS // (len(members[0]) * self.setup.steps), 1)
+            # However few its days, a market's noise takes (steps, steps) matrices.
+            size = max(len(members[0]), self.setup.steps) * self.setup.steps
+            together = max(STACKED_STEPS // size, 1)
             yield from np.array_split(np.array(members), math.ceil(len(members) / together))
 
     @cached_property

@@ -20,7 +20,7 @@ from dayflip.standalone.assumptions import (
     check_separable,
 )
 from dayflip.standalone.designs import check_design
-from dayflip.standalone.grid import Grid, cut_into_days
+from dayflip.standalone.grid import Grid, cut_into_days, row_ages
 from dayflip.standalone.options import Design, Options
 from dayflip.standalone.orders import check_idle_periods, layout_of, regular_rows
 from dayflip.standalone.periods import Schedule, find_schedule
@@ -100,7 +100,7 @@ def analyze_table(
         setup, grid.market, grid.dates, grid.values, grid.actions, grid.period_steps, options.design
     )
     if grid.step_minutes < schedule.row_minutes == schedule.period_minutes:
-        panel = replace(panel, totalled=True)
+        panel = replace(panel, row_ages=row_ages(schedule, grid))
     analysis, reading = Analysis(panel), _reading(table, options, rows, setup, grid)
     return FinishedTest(
         **dict(analysis.result(options.level)),

@@ -59,6 +59,17 @@ def cut_into_days(schedule: Schedule, max_cells: float) -> Grid:
     return Grid(steps, step, period_steps, turns, market, dates + FIRST_ORDINAL, values, actions)
 
 
+def row_ages(schedule: Schedule, grid: Grid) -> Floats:
+    """(days, steps): how many steps before each its row began; NaN if no one row covers it."""
+    ages, step = [], grid.step_minutes
+    by_market = np.split(grid.dates - FIRST_ORDINAL, np.flatnonzero(np.diff(grid.market)) + 1)
+    for rows, turn, dates in zip(schedule.markets, grid.turns, by_market, strict=True):
+        begins = _step_starts(dates, turn, step)
+        age = begins - rows.minutes[np.searchsorted(rows.minutes, begins, "right") - 1]
+        ages.append(np.where((age >= 0) & (age + step <= schedule.row_minutes), age / step, np.nan))
+    return np.concatenate(ages)[:, : grid.steps]
+
+
 def _check_size(cells: int, max_cells: float) -> None:
     if cells > max_cells:
         raise TooLargeError(
@@ -110,6 +121,8 @@ def _cut(
 
     # Once the test has begun, a row counts only if it or another in its period has an arm.
     known = (minutes < start) | ((minutes >= opened) & (arm_at(minutes) != NO_ARM))
+    # A row of history that is out of phase with the test's may run into it, and belongs to neither.
+    known &= ((rows.minutes >= opened) | (rows.minutes + schedule.row_minutes <= opened))[source]
     source, (days, steps) = source[known], np.divmod((minutes[known] - turn) // step, whole)
     first, last = ((moment - turn) // MINUTES_A_DAY for moment in (start, end - 1))
     dates = np.union1d(days, np.arange(first, last + 1))
@@ -121,8 +134,12 @@ def _cut(
     places = (cells + size * np.arange(len(pieces))[:, None])[sent]
     totals, counts = (np.bincount(places, of, size * len(pieces)) for of in (pieces[sent], None))
     values = divide(totals, counts, np.nan).reshape(len(pieces), -1, whole).swapaxes(0, 1)
-    begins = dates[:, None] * MINUTES_A_DAY + turn + step * np.arange(whole)
-    return dates, values, arm_at(begins)
+    return dates, values, arm_at(_step_starts(dates, turn, step))
+
+
+def _step_starts(dates: Ints, turn: int, step: int) -> Ints:
+    """(days, steps) minutes, over the whole of each day."""
+    return np.asarray(dates[:, None] * MINUTES_A_DAY + turn + np.arange(0, MINUTES_A_DAY, step))
 
 
 def _pieces(rows: MarketRows, row: int, step: int, turn: int) -> tuple[Ints, Ints]:

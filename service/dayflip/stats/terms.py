@@ -129,9 +129,9 @@ def day_terms(
 
 
 def period_terms(
-    numbers: Ints, length: float, past: Floats, holiday: Floats, covariates: Floats
+    numbers: Ints, starts: Floats, length: float, past: Floats, holiday: Floats, covariates: Floats
 ) -> Terms:
-    """Terms for periods of `length` days, whose `numbers` take the place of dates.
+    """Terms for periods whose `numbers` take the place of dates. `starts` and `length` are in days.
 
     The week is a sum of waves, each as it looks when averaged over a period. `past` holds the
     rewards of history and NaN elsewhere, `holiday` the share of each period that is one, and
@@ -139,7 +139,7 @@ def period_terms(
     """
     # Waves shorter than a period are all but averaged away.
     cycles = np.arange(1, WEEK * math.ceil(1 / length) + 1)
-    angle = 2 * np.pi * (numbers[:, None] * length / WEEK * cycles % 1)
+    angle = 2 * np.pi * (starts[:, None] / WEEK * cycles % 1)
     height = np.sinc(cycles * length / WEEK) / np.sqrt(np.maximum(cycles / WEEK, 1))
     daily, weekly = (
         np.hstack([(wave(angle) * height)[:, kind] for wave in (np.sin, np.cos)])
