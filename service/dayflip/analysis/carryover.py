@@ -8,6 +8,7 @@ import numpy as np
 from dayflip.analysis.breakdowns import further_carryover
 from dayflip.analysis.estimates import Estimate
 from dayflip.stats import checks
+from dayflip.stats.calendar import WEEK
 
 OPENING_PART = 8
 """A day's opening is this many times shorter than the day."""
@@ -49,7 +50,7 @@ def _opening_p_value(reward: Estimate) -> float:
     # A day that was never assigned ran the baseline.
     yesterday = np.append(draws.action, 0)[panel.earlier(1)]
     own = (draws.action == arm for arm in range(1, draws.arms))
-    weekday = (7 * panel.market + panel.dates % 7)[rows]
+    weekday = (WEEK * panel.market + panel.dates % WEEK)[rows]
     opening, *columns = (
         checks.centred_within(column[rows].astype(float), weekday)
         for column in (opening, yesterday == reward.arm, panel.live, *own)

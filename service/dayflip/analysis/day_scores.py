@@ -8,6 +8,7 @@ from dayflip.analysis.panel import Panel
 from dayflip.analysis.scores import Detail, Scored, Scores, part_means
 from dayflip.fields import MINUTES_A_DAY
 from dayflip.stats.arrays import Floats, Ints, present_mean
+from dayflip.stats.calendar import WEEK
 from dayflip.stats.gaussian import Variances
 from dayflip.stats.history import freak_evidence
 from dayflip.stats.outcome import CONTEXT, Question, predict
@@ -113,9 +114,9 @@ class DayScorer:
         panel, parts = self.panel, part_means(steps)
         shape = np.nan_to_num(parts - steps.mean(1, keepdims=True))
         counted = ~np.isnan(parts[:, 0])
-        group = 7 * panel.market + panel.dates % 7
+        group = WEEK * panel.market + panel.dates % WEEK
         # The same weekday is the best guide, once there are a few of it.
-        group = np.where(np.bincount(group, counted)[group] > 3, group, 7 * panel.market)
+        group = np.where(np.bincount(group, counted)[group] > 3, group, WEEK * panel.market)
         totals = np.zeros((group.max(initial=0) + 1, parts.shape[1]))
         np.add.at(totals, group, shape)
         others = np.maximum(np.bincount(group, counted)[group] - 1, 1)

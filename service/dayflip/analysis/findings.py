@@ -45,6 +45,7 @@ class Rail(NamedTuple):
     harm: Harm | None
     gaps: bool
     zero: bool
+    """The metric was 0 throughout, so its margin is 0 too."""
 
 
 class Judge:

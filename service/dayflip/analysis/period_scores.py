@@ -20,7 +20,10 @@ SHORTEST_MINUTES = 240
 
 
 def by_periods(panel: Panel) -> bool:
-    """Whether this estimator suits a table that has one row a period."""
+    """Whether this estimator suits a table that has one row a period.
+
+    Periods pass for days here, so the limit on days of carry-over is one on periods.
+    """
     minutes = panel.randomisation.period_steps * panel.setup.step_length
     return minutes >= SHORTEST_MINUTES and _carried_periods(panel) <= MAX_CARRYOVER_DAYS
 

@@ -106,7 +106,7 @@ class Layout:
 
 
 def layouts(panel: Panel, grid: Grid, steps: Floats) -> Iterator[tuple[Layout, Ints]]:
-    """Each market that has begun, in one layout, with the days that have any cell of `steps`."""
+    """The markets that have begun, in stacks, each with its days that have a cell of `steps`."""
     counted = np.asarray(~np.isnan(in_cells(steps, grid)).all(1))
     begun = {m: _recent_rows(panel, m) for m in np.unique(panel.market[panel.live]).tolist()}
     calendars, weekend = {}, np.zeros_like(counted)

@@ -164,9 +164,8 @@ def left_out(setup: Setup, markets: list[int]) -> str:
 def guardrails_hold(setup: Setup) -> str:
     """A margin of 2 is easily meant as 2%, so one of 100% or more is spelt out."""
     wide = [f"{one.margin:.0%} for {one.id}" for one in setup.metrics if (one.margin or 0) >= 1]
-    return ", and every guardrail holds" + f" (by a margin of {listed(wide, NAMES_TOLD)})" * bool(
-        wide
-    )
+    margins = f" (by a margin of {listed(wide, NAMES_TOLD)})" if wide else ""
+    return f", and every guardrail holds{margins}"
 
 
 def with_exclusions_back(action: Action) -> str:

@@ -59,7 +59,7 @@ class Expected:
         """Predictions for (markets, days, steps) `values`, and for `more` by the same smoother.
 
         `level` is the (markets, days, 1) volume. With `tune`, the penalties are chosen on `values`.
-        Otherwise the last ones stand.
+        Otherwise the last ones stand, or the middle one if none has been chosen yet.
         """
         level = level + IDLE * level.mean(1, keepdims=True)
         typical, size = usual(level, self._calendar), np.abs(values).sum(1, keepdims=True)

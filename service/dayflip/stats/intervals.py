@@ -12,6 +12,9 @@ from dayflip.stats.arrays import Floats, Ints, divide
 PULL = 0.3
 """Whatever is more precise but rests on an assumption may move an unbiased estimate by this many
 standard errors, which bounds its bias."""
+BY_CHANCE = 2
+"""A move of more than this many of its own standard errors looks like bias rather than noise. It
+is then cut back, to nothing at one error more."""
 
 
 class Mean(NamedTuple):
@@ -100,11 +103,11 @@ class Clusters(NamedTuple):
     def pull(self, plain: Mean, changes: Floats, most: float = PULL) -> float:
         """The share of `changes` to the scores behind `plain` that may be made.
 
-        They move it by at most `most` of its errors.
+        They move it by at most `most` of its standard errors.
         """
         moved = self.mean(changes)
         allowed = divide(most * plain.se, abs(moved.value), 1.0)
-        doubt = divide(abs(moved.value), moved.se) - 2
+        doubt = divide(abs(moved.value), moved.se) - BY_CHANCE
         return float(allowed.clip(0, 1) * (1 - doubt).clip(0, 1))
 
 

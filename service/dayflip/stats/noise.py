@@ -71,7 +71,7 @@ class DayPrecision(NamedTuple):
 
 
 class Noise:
-    """Of several markets, each with variances of its own.
+    """The noise of a stack of markets, each with variances of its own.
 
     A position is a count of steps from some Monday's first.
     """

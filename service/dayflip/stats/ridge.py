@@ -68,7 +68,8 @@ class Regressors(NamedTuple):
         for market, into in enumerate(products):
             shared = np.dstack([self.further[market], outcome[market]])
             days = [(np.s_[-live:], np.dstack([self.own[market], shared[-live:]]))]
-            days += [(np.s_[:-live], shared[:-live])] * bool(self.further.size)
+            if self.further.size:
+                days.append((np.s_[:-live], shared[:-live]))
             for rows, columns in days:
                 width, weighted = columns.shape[2], self.precision.of(market, rows) @ columns
                 into[-width:, -width:] += weighted.reshape(-1, width).T @ columns.reshape(-1, width)

@@ -30,6 +30,9 @@ PASSES = 2
 """After a rough first fit, each pass predicts the days afresh, from values that the last took the
 effect out of. With one, the effect came out 1% too small on a quiet series."""
 LEAST_RETAINED = 0.05
+"""The effect is divided by `StepModel.retained`, so that is never taken to be less than this."""
+LEAST_LEVEL = 1e-6
+"""Of the mean volume: a day with none must still have a level to divide by."""
 SAME_HOURS = 0.5
 """Alternating arms fall on the same hours each day if the mean day holds this share of their
 variance."""
@@ -81,9 +84,9 @@ class StepModel:
     noise: Noise
     precision: DayPrecision
     retained: Floats
-    """How much of an effect is left once other days, which hold it too, have predicted the day."""
+    """(markets): the share of an effect that other days, which hold it too, do not predict away."""
     drift: Floats
-    """The standard error that a changing shape of the day adds, if arms alternate."""
+    """(markets): the standard error that a changing shape of the day adds, if arms alternate."""
 
     def __init__(
         self, days: Days, grid: Grid, exposure: Exposure, *, alternating: bool = False
@@ -230,7 +233,7 @@ class StepModel:
     def _level(self, values: Floats) -> Floats:
         """(markets, days, 1): each day's volume."""
         level = np.where(self._own_size, values.mean(2, keepdims=True), self._size_level)
-        return np.asarray(np.maximum(level, 1e-6 * _mean(self._size_level)))
+        return np.asarray(np.maximum(level, LEAST_LEVEL * _mean(self._size_level)))
 
 
 def _mean(values: Floats) -> Floats:

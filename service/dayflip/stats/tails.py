@@ -14,6 +14,7 @@ from dayflip.stats.arrays import Floats, median
 FREEDOM = 3
 """Of the t distribution: the heaviest tails that still have a variance."""
 ROUNDS = 6
+"""Of the reweighting that fits the t distribution's centre and scale."""
 FEWEST = 12
 """Fewer values cannot tell a freak from the rest."""
 RELUCTANCE = 1.0
