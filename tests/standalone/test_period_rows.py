@@ -42,3 +42,12 @@ def test_missing_rows_widen_the_interval():
 def test_a_carryover_may_span_more_periods_than_the_daily_model_has_lags():
     result = analyze(switchback(period="5h", row="5h", days=60), carryover="3d")
     assert result.relative.ci[0] < 0.05 < result.relative.ci[1]
+
+
+def test_turns_that_repeat_each_week_do_not_lose_the_effect_to_the_weeks_shape():
+    hours = switchback("alternating", "7h", days=28, history=28, lift=0.3)
+    hours["reward"] *= np.where(hours.time.dt.day_of_week < 5, 1, 0.7)
+    hours["reward"] *= 1 + 0.5 * np.sin(2 * np.pi * hours.time.dt.hour / 24)
+    relative = analyze(totalled(hours, 7), "alternating").relative
+    assert relative.estimate == pytest.approx(0.3, abs=0.01)
+    assert relative.ci[0] < 0.3 < relative.ci[1]

@@ -24,7 +24,11 @@ def by_periods(panel: Panel) -> bool:
 
     Periods pass for days here, so the limit on days of carry-over is one on periods.
     """
-    minutes = panel.randomisation.period_steps * panel.setup.step_length
+    design = panel.randomisation
+    # With no random draws to correct them, the waves of the week would take up part of the effect.
+    if design.alternating and not design.whole_days:
+        return False
+    minutes = design.period_steps * panel.setup.step_length
     return minutes >= SHORTEST_MINUTES and _carried_periods(panel) <= MAX_CARRYOVER_DAYS
 
 
