@@ -135,7 +135,8 @@ def declared(
     whole_days = period_steps % steps == 0 and not opens[:, 1:].any()
     # Alternating days never show an arm's first hours after itself, so those hours are left out.
     whole_days &= not (alternating and setup.carryover_steps)
-    block_days = math.ceil(period_steps / steps) * (arms if alternating and whole_days else 1)
+    # Arms that take turns cancel drift only over a whole round, so a block holds one.
+    block_days = math.ceil(period_steps * (arms if alternating else 1) / steps)
     # A period's days stay in the block in which it began, wherever a market's periods fall.
     began = dates[np.nonzero(opens)[0]][periods.max(1)] if whole_days else dates
     anchor = int(dates[live].min())
