@@ -12,6 +12,8 @@ from dayflip.stats.arrays import Bools, Floats, Ints, divide
 from dayflip.stats.calendar import WEEK, Calendar
 
 ROUNDS = 6
+BATCH_CELLS = 2**22
+"""Bounds the memory of the matrices that are solved at once."""
 STEADYING = 1e-3
 """In degrees of freedom: keeps a variance that explains nothing from being divided by zero."""
 LEAST = 1e-6
@@ -134,16 +136,24 @@ class Noise:
         _, first, which = np.unique(key, return_index=True, return_inverse=True)
         market, positions = market[first], (starts[first, None] + np.arange(width)) % (WEEK * steps)
         shapes = self._shapes(int(starts[0] % steps), width)
-        covariance = np.zeros((len(first), width, width))
+        precision = np.empty((len(first), width, width))
+        for some in np.array_split(np.arange(len(first)), 1 + precision.size // BATCH_CELLS):
+            covariance = self._covariance(market[some], positions[some], shapes)
+            gaps = ~whole[first[some]]
+            seen = present[first[some][gaps]]
+            covariance[gaps] *= seen[..., None] & seen[:, None] | np.eye(width, dtype=bool)
+            precision[some] = np.linalg.inv(covariance)
+        return precision, which
+
+    def _covariance(self, market: Ints, positions: Ints, shapes: Floats) -> Floats:
+        covariance = np.zeros((len(market), *shapes.shape[1:]))
         for power, scales in enumerate(self._scales[:, market[:, None], positions]):
             own = power == POWER_OF
             part = np.tensordot(self.variances[:, own], shapes[own], 1)[market]
             part *= scales[:, None]
             part *= scales[..., None]
             covariance += part
-        gaps = present[first[~whole[first]]]
-        covariance[~whole[first]] *= gaps[..., None] & gaps[:, None] | np.eye(width, dtype=bool)
-        return np.asarray(np.linalg.inv(covariance)), which
+        return covariance
 
     def _shapes(self, first: int, width: int) -> Floats:
         """(kernels, width, width) correlations, in a window that opens on step `first`."""

@@ -18,12 +18,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dayflip.stats.arrays import Bools, Floats, Ints
-from dayflip.stats.noise import Noise
+from dayflip.stats.noise import BATCH_CELLS, Noise
 
 MARGIN_HOURS = 6
 """Steps this near to a chain help to predict its noise. More gained nothing on real series."""
-BATCH_CELLS = 2**22
-"""Bounds the memory of the matrices that are solved at once."""
 
 
 class Grid(NamedTuple):
