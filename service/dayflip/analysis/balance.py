@@ -7,11 +7,11 @@ import numpy as np
 
 from dayflip.analysis.estimates import Estimate
 from dayflip.analysis.panel import Panel
-from dayflip.stats.arrays import Bools, Floats, Ints, divide, outliers, present_mean
+from dayflip.stats.arrays import Bools, Floats, Ints, divide, present_mean
 from dayflip.stats.calendar import WEEK
 from dayflip.stats.intervals import Clusters, Mean
 from dayflip.stats.scores import surprise
-from dayflip.stats.terms import ABSURD
+from dayflip.stats.terms import plausible
 
 
 def difference(panel: Panel, values: Floats, rows: Ints, arm: int) -> list[Mean]:
@@ -57,7 +57,7 @@ class Covariates(NamedTuple):
             outcome, size = outcome - reward.baseline.value * bottom, bottom[reward.rows].mean()
         states = panel.first_states.copy()
         for span, state in product(panel.spans, range(states.shape[1])):
-            states[span, state][outliers(states[span, state], ABSURD)] = np.nan
+            states[span, state] = plausible(states[span, state])
         own, parts = np.zeros((2, len(names), len(outcome)))
         counted = np.flatnonzero(~np.isnan(outcome[:, 0]))
         by_market = np.split(counted, np.flatnonzero(np.diff(panel.market[counted])) + 1)

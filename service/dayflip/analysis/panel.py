@@ -17,12 +17,12 @@ from dayflip.design.days import PARTLY, Day, first_state
 from dayflip.design.periods import Rhythm
 from dayflip.design.setup import Setup
 from dayflip.design.trajectory import aligned, mostly_missing
-from dayflip.stats.arrays import Bools, Floats, Ints, outliers, present_mean
+from dayflip.stats.arrays import Bools, Floats, Ints, present_mean
 from dayflip.stats.calendar import is_holiday
 from dayflip.stats.history import clean_history
 from dayflip.stats.profile import fill_steps
 from dayflip.stats.scores import Draws
-from dayflip.stats.terms import ABSURD
+from dayflip.stats.terms import plausible
 
 STACKED_STEPS = 2**16
 """Bounds the memory that working on a stack of markets takes."""
@@ -250,7 +250,7 @@ class Panel:
         """(days, covariates, steps) from `cleaned`, with an absurd reading taken for missing."""
         values = self.cleaned[:, self.setup.covariate_rows].copy()
         for span, column in product(self.spans, range(values.shape[1])):
-            values[span, column][outliers(values[span, column], ABSURD)] = np.nan
+            values[span, column] = plausible(values[span, column])
         return values
 
     def reported(self, column: str) -> Floats:

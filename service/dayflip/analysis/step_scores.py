@@ -132,9 +132,7 @@ class _Markets:
     def scores(self, weights: Floats) -> Floats:
         """(targets, arms, markets, days), for the means that (targets, cells) `weights` take."""
         model, weights = self.model, weights * self._scorer.grid.shares
-        predicted = (
-            model.baseline + _against_baseline(model.effects.swapaxes(0, 1), 0)
-        ) @ weights.T
+        predicted = (model.baseline + np.insert(model.effects.swapaxes(0, 1), 0, 0, 0)) @ weights.T
         return np.asarray(np.moveaxis(predicted, 3, 0) + self._correction(weights))
 
     def trusting(self, scores: Floats) -> Floats:
@@ -201,9 +199,9 @@ class _Markets:
         return np.asarray(mean / retained + gaps * divide(model.drift, error).clip(1)[:, None])
 
 
-def _against_baseline(effects: Floats, axis: int = -3) -> Floats:
+def _against_baseline(effects: Floats) -> Floats:
     """(..., other arms, markets, days) effects, with zeros put first for the baseline."""
-    return np.insert(effects, 0, 0, axis)
+    return np.insert(effects, 0, 0, -3)
 
 
 def _ranges(after: int, last: int) -> list[range]:

@@ -22,6 +22,6 @@ async def plan(
 ) -> PlanReply:
     """How many days a test needs, and at which period, from a history file. Nothing is stored.
 
-    A year of one market takes about 15 seconds. In a URL, a lift of 3% is `0.03` or `3%25`.
+    A year of one market takes some seconds. In a URL, a lift of 3% is `0.03` or `3%25`.
     """
     return await within_limits(service, partial(jobs.plan, *await uploaded(request), query))

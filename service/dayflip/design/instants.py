@@ -46,3 +46,9 @@ def day_of(moment: date, clock: Clock | None = None) -> date | None:
 def instant_of(moment: datetime, clock: Clock) -> datetime:
     """A timestamp without a zone is in the market's own."""
     return (moment if moment.tzinfo else moment.replace(tzinfo=clock.zone)).astimezone(UTC)
+
+
+def timestamp_of(when: When) -> datetime:
+    """A date stands for its midnight."""
+    moment = read_moment(when)
+    return moment if isinstance(moment, datetime) else datetime.combine(moment, time())

@@ -1,13 +1,13 @@
 """An experiment held in memory, under the rules that the server follows: for studies and plans."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from typing import Any
 
 from dayflip.analysis.results import Result
 from dayflip.design.days import Day
-from dayflip.design.instants import When, day_of, read_moment
+from dayflip.design.instants import When, day_of, read_moment, timestamp_of
 from dayflip.design.periods import Rhythm
 from dayflip.design.running import RunningStatistics
 from dayflip.design.setup import Setup
@@ -74,11 +74,6 @@ class _Memory:
             }
 
 
-def _timestamp(when: When) -> datetime:
-    moment = read_moment(when)
-    return moment if isinstance(moment, datetime) else datetime.combine(moment, time())
-
-
 class LocalExperiment:
     """The loop without a server. `now` gives the time, for a study that keeps its own clock.
 
@@ -135,7 +130,7 @@ class LocalExperiment:
     ) -> Assignment:
         """The arm for a whole `day`, or at the instant `at`; with neither, the arm now."""
         named = None if day is None else self._day(day, market)
-        instant = drawing.instant(named, None if at is None else _timestamp(at), self._now())
+        instant = drawing.instant(named, None if at is None else timestamp_of(at), self._now())
         place = self._store.experiment.place(market, named, instant)
         [table] = self._timetables({place: state}, whole_days=instant is None)
         return self._store.experiment.assignment(table, instant)

@@ -1,11 +1,12 @@
 """A table's rows, sorted into markets and put on each market's clock."""
 
-from datetime import date, datetime, time
+from datetime import date, datetime
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from dayflip.design.instants import timestamp_of
 from dayflip.design.setup import MAX_MARKETS
 from dayflip.design.trajectory import MAX_MAGNITUDE, MIN_MAGNITUDE
 from dayflip.errors import InvalidError, listed
@@ -124,7 +125,7 @@ def _zones(names: pl.Series, groups: dict[str, Ints]) -> dict[str, str]:
 
 
 def _moment(given: date) -> pl.Series:
-    moment = given if isinstance(given, datetime) else datetime.combine(given, time())
+    moment = timestamp_of(given)
     if moment.tzinfo:
         return pl.Series([round(moment.timestamp() * 1e6)]).cast(pl.Datetime("us", "UTC"))
     return pl.Series([datetime.combine(moment.date(), moment.time())])

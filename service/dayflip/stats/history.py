@@ -6,10 +6,10 @@ degrees Fahrenheit. It only feeds predictions, so a wrong guess here costs preci
 
 import numpy as np
 
-from dayflip.stats.arrays import Bools, Floats, Ints, divide, median, outliers, present_mean
+from dayflip.stats.arrays import Bools, Floats, Ints, divide, median, present_mean
 from dayflip.stats.calendar import WEEK, WEEKS_FOR_MEDIAN
 from dayflip.stats.tails import Tails
-from dayflip.stats.terms import ABSURD
+from dayflip.stats.terms import plausible
 
 NEAR = 4 * WEEK
 """Days on each side of the launch that are compared: enough for a median on each weekday."""
@@ -111,8 +111,7 @@ def _changes(means: Floats, days: Ints) -> Floats:
 
 def _spread(means: Floats) -> Floats:
     """The mean distance from the median, over the days that differ from it; 0 if they are few."""
-    absurd = np.array([outliers(column, ABSURD) for column in means])
-    distances = _positive(np.abs(_only(~absurd, means) - median(means)))
+    distances = _positive(np.abs(np.array([plausible(column) for column in means]) - median(means)))
     return np.where(_count(distances > 0) >= FEWEST, present_mean(distances, 1)[:, None], 0.0)
 
 

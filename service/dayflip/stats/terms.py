@@ -122,7 +122,7 @@ def day_terms(
     terms = [term._replace(columns=size * term.columns) for term in terms]
     terms.append(Term("weekday", FIXED, np.eye(WEEK)[calendar.weekday]))
     terms += [
-        Term("first state", FIXED, _standard(_plausible(state)[:, None]), share)
+        Term("first state", FIXED, _standard(plausible(state)[:, None]), share)
         for state in states.T
     ]
     return _grouped(days, terms)
@@ -241,7 +241,8 @@ def _usual_size(weekday: Ints, means: Floats) -> Floats:
     return divide(size, np.sqrt(np.square(size).mean()), 1.0)[weekday]
 
 
-def _plausible(column: Floats) -> Floats:
+def plausible(column: Floats) -> Floats:
+    """With NaN for an absurd reading."""
     return np.where(outliers(column, ABSURD), np.nan, column)
 
 
@@ -255,7 +256,7 @@ def _volume(reward: Floats, weekend: Bools) -> Floats:
 
 def _step_features(covariates: Floats, volume: Floats) -> list[tuple[Floats, Floats]]:
     """For each covariate, its day averages and those of Gaussian bumps along its range."""
-    values = np.array([_plausible(column) for column in covariates.transpose(1, 0, 2)])
+    values = np.array([plausible(column) for column in covariates.transpose(1, 0, 2)])
     if np.isnan(values).any():
         daily = present_mean(values, 2)
         daily = np.where(np.isnan(daily), present_mean(daily, 1, 0.0)[:, None], daily)
@@ -274,9 +275,7 @@ def _step_features(covariates: Floats, volume: Floats) -> list[tuple[Floats, Flo
     scaled = divide(values - values.mean((1, 2), keepdims=True), values.std((1, 2), keepdims=True))
     weights = volume.astype(np.float32)[:, None]
     bumps = (weights @ bump(softened(scaled)[..., None], KNOTS))[:, :, 0]
-    return [
-        (mean, _standard(bump, SINGLE_ROUNDING)) for mean, bump in zip(means, bumps, strict=True)
-    ]
+    return [(mean, _standard(own, SINGLE_ROUNDING)) for mean, own in zip(means, bumps, strict=True)]
 
 
 def softened(scaled: Floats) -> NDArray[np.float32]:

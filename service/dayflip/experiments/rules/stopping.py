@@ -57,14 +57,10 @@ def stop(
 def last_period(experiment: Experiment, market: str) -> tuple[date, date, int]:
     """The first and last date of the period in which the stop came, and the step after it."""
     assert experiment.stopped_at
-    clock, rhythm = experiment.config.clocks[market], experiment.expected_rhythm
+    clock = experiment.config.clocks[market]
     today = clock.day_at(experiment.stopped_at)
     step = min(clock.step_at(today, experiment.stopped_at), clock.steps - 1)
-    if rhythm.steps < clock.steps:
-        return today, today, min((step // rhythm.steps + 1) * rhythm.steps, clock.steps)
-    anchor = experiment.anchor or today
-    last, step = rhythm.start(int(rhythm.numbers((today - anchor).days)[step]) + 1, anchor)
-    return (today, last, step) if step else (today, last - timedelta(1), clock.steps)
+    return today, *_period_end(experiment, today, step)
 
 
 def cut_by_stop(experiment: Experiment, market: str, day: date) -> int | None:
@@ -100,11 +96,16 @@ def days_in_hand(store: Store, now: datetime) -> Iterator[tuple[Day, int]]:
 
 def _last_day(experiment: Experiment, day: date) -> date:
     """That of the period in which `day` ends. A platform need not ask again until it is over."""
+    return _period_end(experiment, day, experiment.config.steps - 1)[0]
+
+
+def _period_end(experiment: Experiment, day: date, step: int) -> tuple[date, int]:
+    """The last day of the period that holds this step, and the step before which it ends."""
     rhythm, anchor = experiment.expected_rhythm, experiment.anchor or day
     if rhythm.steps < rhythm.day_steps:
-        return day
-    after, step = rhythm.start(int(rhythm.numbers((day - anchor).days)[-1]) + 1, anchor)
-    return after if step else after - timedelta(1)
+        return day, min((step // rhythm.steps + 1) * rhythm.steps, rhythm.day_steps)
+    after, first = rhythm.start(int(rhythm.numbers((day - anchor).days)[step]) + 1, anchor)
+    return (after, first) if first else (after - timedelta(1), rhythm.day_steps)
 
 
 def _still_to_run(store: Store, now: datetime, *, spare_next: bool = True) -> Iterator[Day]:
